@@ -1,0 +1,61 @@
+"""Finds tools on the user's PATH. A file is asked for its version once, until it changes."""
+
+import hashlib
+import os
+import re
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from kubestrata.toolchain import cache
+
+Version = tuple[int, ...]
+
+
+def parse(text: str) -> Version:
+    """The first version in the text; empty, and so older than any, if there is none."""
+    match = re.search(r"\d+\.\d+(\.\d+)?", text)
+    return tuple(map(int, match[0].split("."))) if match else ()
+
+
+def links_dir() -> Path:
+    """Holds a link to each tool that was chosen. It is what kubestrata adds to PATH."""
+    return cache.cache_dir() / "bin"
+
+
+def candidates(name: str) -> Iterator[Path]:
+    for folder in map(Path, os.get_exec_path()):
+        path = folder / name
+        if folder.is_absolute() and folder != links_dir() and os.access(path, os.X_OK) and path.is_file():
+            yield path
+
+
+def find(name: str, version_args: Sequence[str], good: Callable[[Version], bool]) -> Path | None:
+    return next((path for path in candidates(name) if good(version_of(path, version_args))), None)
+
+
+def version_of(path: Path, version_args: Sequence[str]) -> Version:
+    status = path.stat()
+    key = hashlib.sha256(os.fsencode(f"{path} {status.st_mtime_ns} {status.st_size}")).hexdigest()[:32]
+    note = cache.cache_dir() / "versions" / key
+    if note.exists():
+        return parse(note.read_text())
+    # Asked plainly, some of these look at the current cluster, for an update, or for another Go.
+    offline = {"KUBECONFIG": os.devnull, "PULUMI_SKIP_UPDATE_CHECK": "true", "GOTOOLCHAIN": "local"}
+    try:
+        answer = subprocess.run(
+            [path, *version_args], env=os.environ | offline, input=b"", capture_output=True, timeout=30, check=True
+        )
+    except (OSError, subprocess.SubprocessError):
+        return ()
+    version = parse(answer.stdout.decode(errors="replace"))
+    cache.write(note, ".".join(map(str, version)))
+    return version
+
+
+def publish(executable: Path) -> Path:
+    """Makes the executable the one that its name finds under the engine's environment."""
+    real = executable.resolve()
+    # A version manager's shim is a link to one program of another name, which goes by the name that it was called by.
+    cache.link(links_dir() / executable.name, real if real.name == executable.name else executable)
+    return executable
