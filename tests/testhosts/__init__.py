@@ -1,0 +1,8 @@
+"""Throw-away systemd hosts on this machine, for running real kubespray. See docs/test-hosts.md."""
+
+from tests.testhosts.bed import Testbed
+from tests.testhosts.commands import BedError
+from tests.testhosts.host import Host
+from tests.testhosts.mirror import KUBERNETES_VERSIONS
+
+__all__ = ["KUBERNETES_VERSIONS", "BedError", "Host", "Testbed"]

@@ -1,0 +1,73 @@
+"""What every test bed shares, built once into the tool cache."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from kubestrata.toolchain import ensure_conda
+from tests.testhosts import debian, mirror
+from tests.testhosts.commands import run
+
+HERE = Path(__file__).parent
+STABLE = ("busybox-static", "nginx", "libnginx-mod-stream")
+# kubespray's containerd 2 template and its etcd version need newer builds than Debian 12 has.
+UNSTABLE = ("containerd", "etcd-server", "etcd-client")
+
+
+@dataclass(frozen=True)
+class Material:
+    root: Path
+    stable: Path
+    mirror: Path
+
+
+def tool_cache() -> Path:
+    return Path(os.environ.get("KUBESTRATA_CACHE") or Path.home() / ".cache/kubestrata").absolute()
+
+
+def prepare() -> Material:
+    cache = tool_cache() / "testhosts"
+    cache.mkdir(parents=True, exist_ok=True)
+    with FileLock(cache / "lock"):
+        debian.install_tools()
+        root = _once(cache / "root", debian.SUITE + debian.PACKAGES + debian.MASKED, debian.build_root)
+        stable = _once(cache / "stable", str(STABLE), lambda into: debian.unpack(debian.SUITE, STABLE, into))
+        unstable = _once(cache / "unstable", str(UNSTABLE), lambda into: debian.unpack("sid", UNSTABLE, into))
+
+        def build_mirror(into: Path) -> None:
+            specs = [f"runc={mirror.RUNC}", f"cni-plugins={mirror.CNI}", f"coredns={mirror.COREDNS}"]
+            kubernetes = {
+                version: ensure_conda(
+                    f"testhosts-kubernetes-{version}",
+                    [f"kubernetes-{part}={version}" for part in ("server", "node", "client")],
+                )
+                for version in mirror.KUBERNETES_VERSIONS
+            }
+            runtime = ensure_conda("testhosts-runtime", specs)
+            mirror.build(mirror.Sources(root, stable, unstable, runtime, kubernetes), into)
+
+        recipe = "".join(
+            (HERE / n).read_text() for n in ("mirror.py", "archives.py", "guest/crictl.py", "guest/pause.c")
+        )
+        return Material(root, stable, _once(cache / "mirror", f"{root}{stable}{unstable}{recipe}", build_mirror))
+
+
+def _once(stem: Path, recipe: str, build: Callable[[Path], None]) -> Path:
+    """A folder named after its recipe, so that a change never alters what a running test bed uses."""
+    folder = stem.with_name(f"{stem.name}-{hashlib.sha256(recipe.encode()).hexdigest()[:10]}")
+    if not folder.exists():
+        print(f"test hosts: building {folder}", file=sys.stderr, flush=True)
+        partial = folder.with_suffix(".partial")
+        run("rm", "-rf", "--one-file-system", partial)
+        partial.mkdir()
+        partial.chmod(0o755)
+        build(partial)
+        partial.rename(folder)
+    return folder

@@ -1,0 +1,30 @@
+# The kubespray variables that test hosts need, besides the mirror's URLs and checksums.
+kube_image_repo: &registry 10.77.0.1:5000
+docker_image_repo: *registry
+quay_image_repo: *registry
+gcr_image_repo: *registry
+github_image_repo: *registry
+containerd_registries_mirrors: # The registry has no TLS.
+  - prefix: *registry
+    server: http://10.77.0.1:5000
+    mirrors:
+      - host: http://10.77.0.1:5000
+        capabilities: [pull, resolve]
+upstream_dns_servers: [10.77.0.1]
+
+# What could be assembled, and what could not.
+image_command_tool: crictl
+nginx_image_tag: debian
+coredns_version: 1.8.4
+kube_network_plugin: cni
+enable_nodelocaldns: false
+enable_dns_autoscaler: false
+
+# The kernel is shared: it may lack IPVS, and its conntrack table is not ours to size.
+kube_proxy_mode: iptables
+kube_proxy_conntrack_max_per_core: 0
+
+# Root may lack CAP_SYS_RESOURCE, and then can neither raise limits nor lower OOM scores.
+containerd_base_runtime_spec_rlimit_nofile: 16384
+containerd_extra_runtime_args:
+  restrict_oom_score_adj: true
