@@ -6,7 +6,10 @@ from typing import Any
 from kubestrata.command_plugin.values import Properties, is_unknown, revealed
 
 LOGGED_STREAMS = {"stdoutAndStderr": ("stdout", "stderr"), "stdout": ("stdout",), "stderr": ("stderr",), "none": ()}
-WAY_OUT = "Install the maker's plugin (`pulumi plugin install resource command`), and unset KUBESTRATA_COMMAND_PLUGIN."
+WAY_OUT = (
+    "Install the maker's plugin into your own Pulumi home (~/.pulumi/plugins/resource-command-v1.2.1/) or on PATH, "
+    "and leave KUBESTRATA_COMMAND_PLUGIN unset."
+)
 
 
 def _is_text(value: Any) -> bool:

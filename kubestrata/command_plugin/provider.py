@@ -11,7 +11,7 @@ from google.protobuf import empty_pb2, json_format, struct_pb2
 from pulumi.runtime.proto import engine_pb2, plugin_pb2, provider_pb2, provider_pb2_grpc
 
 from kubestrata.command_plugin import inputs, process
-from kubestrata.command_plugin.values import UNKNOWN, Properties, differences, revealed
+from kubestrata.command_plugin.values import UNKNOWN, Properties, differences, has_unknown, revealed
 
 TYPE = "command:local:Command"
 VERSION = "1.2.1"
@@ -79,12 +79,14 @@ class CommandProvider(provider_pb2_grpc.ResourceProviderServicer):
         return provider_pb2.ReadResponse(id=request.id, properties=request.properties, inputs=request.inputs)
 
     def Update(self, request: Any, context: Any) -> Any:
-        olds = revealed(_read(request.olds))
-        state = _read(request.news) | {stream: olds.get(stream, "") for stream in ("stdout", "stderr")}
-        if request.preview:
-            state |= {"stdout": UNKNOWN, "stderr": UNKNOWN}
-        else:
+        olds, news = revealed(_read(request.olds)), _read(request.news)
+        previous = {stream: olds.pop(stream, "") for stream in ("stdout", "stderr")}
+        state = news | previous
+        if not request.preview:
             state |= self._run(state.get("update", state.get("create")), state, request, context)
+        # As with the maker's plugin, an input that is only added leaves the old outputs in the preview.
+        elif has_unknown(news) or any(revealed(news.get(key)) != old for key, old in olds.items()):
+            state |= dict.fromkeys(previous, UNKNOWN)
         return provider_pb2.UpdateResponse(properties=_struct(state))
 
     def Delete(self, request: Any, context: Any) -> Any:

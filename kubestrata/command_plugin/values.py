@@ -26,6 +26,12 @@ def is_unknown(value: Any) -> bool:
     return isinstance(value, str) and value in _UNKNOWNS
 
 
+def has_unknown(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(has_unknown, value.values() if isinstance(value, dict) else value))
+    return is_unknown(value)
+
+
 def revealed(value: Any) -> Any:
     if isinstance(value, list):
         return [revealed(item) for item in value]
