@@ -1,0 +1,5 @@
+name: kubestrata
+description: Self-hosted Kubernetes from Proxmox VMs to Helm releases
+runtime: python
+options:
+  refresh: always

@@ -1,0 +1,5 @@
+"""`python -m kubestrata`."""
+
+from kubestrata.cli import main
+
+main()

@@ -1,0 +1,34 @@
+import click
+
+from kubestrata.cli.options import ask, name_argument, only_option, result, with_project, yes_option
+from kubestrata.cli.planning import layers, make_plan
+from kubestrata.console import say
+from kubestrata.engine.apps import up_apps
+from kubestrata.engine.session import Session
+from kubestrata.errors import KubestrataError
+from kubestrata.project import Project
+from kubestrata.spec.load import Layer
+
+
+@click.command("up")
+@name_argument
+@only_option
+@yes_option
+@with_project
+def command(project: Project, name: str | None, only: Layer | None, yes: bool) -> None:
+    """Show the plan, ask, and apply it: the cluster, then the apps."""
+    session = Session.open(project, name)
+    if not yes:
+        plan = make_plan(session, only)
+        result(str(plan))
+        if plan.changes and ask("Apply this? [y/N]").lower() not in ("y", "yes"):
+            raise KubestrataError("nothing was changed.")
+    count = 0
+    for layer in layers(session, only):
+        again = True
+        while again:  # replacing a node takes two updates: it leaves, then it joins
+            say(f"{session.spec.stack(layer)}:")
+            outcome = session.stack(layer).up() if layer == "cluster" else up_apps(session)
+            count += len(outcome.changes)
+            again = outcome.report.get("again", False)
+    result(f"{session.spec.name} is up: {count or 'no'} change{'' if count == 1 else 's'}.")

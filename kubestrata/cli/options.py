@@ -1,0 +1,48 @@
+"""What the commands share."""
+
+import functools
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kubestrata.console import status
+from kubestrata.errors import KubestrataError
+from kubestrata.project import Project
+
+name_argument = click.argument("name", required=False)
+only_option = click.option("--only", type=click.Choice(["cluster", "apps"]), help="Just this stack.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+
+
+def with_project(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Passes the project as the first argument. -C is taken before the command's name or after it."""
+
+    @click.option("-C", "directory", type=Path, metavar="DIR", help="The project's folder.")
+    @functools.wraps(function)
+    def wrapper(directory: Path | None, **arguments: Any) -> Any:
+        return function(Project.find(directory or click.get_current_context().obj), **arguments)
+
+    return wrapper
+
+
+def result(text: str) -> None:
+    """Prints a result on standard output."""
+    status()
+    click.echo(text)
+
+
+def ask(question: str) -> str:
+    status()
+    print(question, end=" ", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline()
+    if not answer:
+        raise KubestrataError("nobody answered, so nothing was changed. Pass --yes to go ahead without a question.")
+    return answer.strip()
+
+
+def confirm_by_name(name: str, warning: str) -> None:
+    if ask(f"{warning}\nType the cluster's name to go ahead:") != name:
+        raise KubestrataError(f"that is not {name}, so nothing was changed.")

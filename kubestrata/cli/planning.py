@@ -1,0 +1,55 @@
+"""Previews a cluster's stacks and puts the result in words."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from kubestrata.engine.apps import plan_apps
+from kubestrata.engine.events import Change, Outcome
+from kubestrata.engine.session import Session
+from kubestrata.spec.load import LAYERS, Layer
+
+_SIGNS = {"create": "+", "update": "~", "delete": "-", "replace": "±", "adopt": "="}
+
+
+@dataclass
+class Plan:
+    changes: list[Change] = field(default_factory=list)
+    steps: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, outcome: Outcome) -> None:
+        self.changes += sorted(outcome.changes, key=lambda change: change.address)
+        self.steps += outcome.report.get("steps", [])
+        self.notes += outcome.report.get("notes", [])
+        self.warnings += outcome.warnings
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        lines = []
+        for stack in dict.fromkeys(change.stack for change in self.changes):
+            lines.append(f"{stack}:")
+            for change in (change for change in self.changes if change.stack == stack):
+                fields = f" ({', '.join(change.fields)})" if change.fields else ""
+                lines.append(f"  {_SIGNS[change.action]} {change.action} {change.address}{fields}")
+        if self.steps:
+            lines += ["Steps:", *(f"  {number}. {step['text']}" for number, step in enumerate(self.steps, 1))]
+        count = len(self.changes)
+        return "\n".join([*lines, *self.notes, f"{count or 'No'} change{'' if count == 1 else 's'}."])
+
+
+def layers(session: Session, only: Layer | None) -> list[Layer]:
+    return [layer for layer in LAYERS if only in (None, layer) and (layer == "cluster" or session.spec.has_kubernetes)]
+
+
+def make_plan(session: Session, only: Layer | None) -> Plan:
+    plan = Plan()
+    for layer in layers(session, only):
+        outcome = session.stack(layer).preview(session.settings) if layer == "cluster" else plan_apps(session)
+        plan.add(outcome)
+        if outcome.report.get("stopped") and only is None:
+            plan.notes.append("The apps can be compared once the cluster runs again.")
+            break
+    return plan

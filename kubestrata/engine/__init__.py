@@ -1,0 +1,1 @@
+"""Drives the Pulumi engine for the CLI, through its Automation API."""

@@ -1,0 +1,63 @@
+"""The variables under which `pulumi` finds a project's tools, state and passphrase."""
+
+import os
+import secrets
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from kubestrata import toolchain
+from kubestrata.console import say
+from kubestrata.errors import KubestrataError
+from kubestrata.project import Project
+from kubestrata.spec import reader
+
+BACKEND = "PULUMI_BACKEND_URL"
+PASSPHRASE_FILE = "PULUMI_CONFIG_PASSPHRASE_FILE"
+# Names the variables that `kubestrata env` chose, which must not follow the shell to another project.
+_EXPORTED = "KUBESTRATA_EXPORTED"
+
+
+def project_settings(project: Project) -> dict[str, Any]:
+    for file in ("Pulumi.yaml", "__main__.py"):
+        if not (project.root / file).is_file():
+            raise KubestrataError(f"{project.root} has no {file}. `kubestrata init {project.root}` adds what it lacks.")
+    settings = reader.read(project.root, "Pulumi.yaml").plain()
+    if not isinstance(settings, dict) or "name" not in settings:
+        raise KubestrataError("Pulumi.yaml has no name. Restore the file from version control.")
+    return settings
+
+
+def passphrase_file(project: Project) -> Path:
+    return project.private / "passphrase.txt"
+
+
+def ensure_passphrase(project: Project, variables: Mapping[str, str]) -> None:
+    """Makes one up, unless the user has their own or a stack was already made with another."""
+    file = passphrase_file(project)
+    in_use = any("encryptionsalt" in settings.read_text() for settings in project.root.glob("Pulumi.*.yaml"))
+    if variables.get(PASSPHRASE_FILE) != str(file) or file.exists() or in_use:
+        return
+    project.make_private()
+    with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as stream:
+        stream.write(secrets.token_urlsafe(32))
+    say(f"Keep a copy of {file}: without it the state cannot be read.")
+
+
+def environment(project: Project, plugins: Iterable[str]) -> dict[str, str]:
+    """The user's own choices of backend and passphrase come first; then Pulumi.yaml; then `.kubestrata/`."""
+    backend = (project_settings(project).get("backend") or {}).get("url")
+    for name in os.environ.pop(_EXPORTED, "").split():
+        os.environ.pop(name, None)
+    chosen = {}
+    if not backend and not os.environ.get(BACKEND):
+        chosen[BACKEND] = f"file://{project.make_private()}"
+    if "PULUMI_CONFIG_PASSPHRASE" not in os.environ and PASSPHRASE_FILE not in os.environ:
+        chosen[PASSPHRASE_FILE] = str(passphrase_file(project))
+    return {
+        **toolchain.engine_environment(plugins),
+        **chosen,
+        _EXPORTED: " ".join(chosen),
+        # A refresh then uses the program's credentials, not those in state, which may have expired.
+        "PULUMI_RUN_PROGRAM": "true",
+    }

@@ -1,0 +1,174 @@
+"""One Pulumi stack of a project."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pulumi import automation
+
+from kubestrata.console import say, status
+from kubestrata.engine.environment import ensure_passphrase, passphrase_file
+from kubestrata.engine.events import Listener, Outcome
+from kubestrata.errors import KubestrataError
+from kubestrata.project import Project
+from kubestrata.report import CLI_PID_VARIABLE, REPORT_VARIABLE, SETTINGS_VARIABLE, read_report
+from kubestrata.secrets import CONFIG_NAMESPACE, Secrets
+
+
+@dataclass
+class Stack:
+    project: Project
+    name: str
+    workspace: automation.LocalWorkspace
+
+    @property
+    def cluster(self) -> str:
+        return self.name.rpartition("-")[0]
+
+    @property
+    def settings_file(self) -> Path:
+        return self.project.root / f"Pulumi.{self.name}.yaml"
+
+    @cached_property
+    def _selected(self) -> automation.Stack | None:
+        with self._explained():
+            try:
+                return automation.Stack.select(self.name, self.workspace)
+            except automation.StackNotFoundError:
+                if not self.settings_file.exists():
+                    return None
+        raise KubestrataError(
+            f"the state of {self.name} is missing: {self.settings_file.name} says that the stack exists, but this "
+            "backend does not have it. Copy .kubestrata/ from the machine that ran `up`, or set the backend that "
+            f"holds it. Only if the cluster was never brought up, delete Pulumi.{self.cluster}-*.yaml to start afresh."
+        )
+
+    @property
+    def exists(self) -> bool:
+        return self._selected is not None
+
+    def _open(self) -> automation.Stack:
+        if self._selected is None:
+            ensure_passphrase(self.project, self.workspace.env_vars)
+            with self._explained():
+                self._selected = automation.Stack.create(self.name, self.workspace)
+        return self._selected
+
+    def preview(self, settings: Sequence[str] = (), **options: Any) -> Outcome:
+        variables = {SETTINGS_VARIABLE: json.dumps(list(settings))}
+        return self._run(self._open().preview, variables, applying=False, **{"refresh": True, **options})
+
+    def up(self, variables: Mapping[str, str] | None = None, **options: Any) -> Outcome:
+        return self._run(self._open().up, variables or {}, show_secrets=False, **{"refresh": True, **options})
+
+    def destroy(self, **options: Any) -> Outcome:
+        """Works from state alone, unless `run_program` is passed."""
+        variables = {"PULUMI_RUN_PROGRAM": "false"}
+        return self._run(self._open().destroy, variables, show_secrets=False, **options) if self.exists else Outcome()
+
+    def outputs(self) -> dict[str, Any]:
+        """With secrets in the clear."""
+        return dict(json.loads(self.pulumi("stack", "output", "--json", "--show-secrets"))) if self.exists else {}
+
+    def resources(self) -> list[dict[str, Any]]:
+        """The state's resources, with secrets left encrypted."""
+        return json.loads(self.pulumi("stack", "export"))["deployment"].get("resources") or [] if self.exists else []
+
+    def secrets(self) -> Secrets:
+        config = json.loads(self.pulumi("config", "--json", "--show-secrets")) if self.exists else {}
+        prefix = f"{CONFIG_NAMESPACE}:"
+        return Secrets(self.cluster, {k.removeprefix(prefix): v["value"] for k, v in config.items() if prefix in k})
+
+    def set_secret(self, key: str, value: str) -> None:
+        self._open()
+        # The Automation API would pass the value as a process argument.
+        self.pulumi("config", "set", "--secret", f"{CONFIG_NAMESPACE}:{key}", stdin=value)
+
+    def forget(self) -> None:
+        """Empties the state and deletes nothing: for the apps of a cluster that is gone."""
+        self._drop_from_state("resources", "pending_operations")
+
+    def unlock(self) -> None:
+        if self.exists:
+            with contextlib.suppress(KubestrataError):  # a cloud backend objects when nothing is running
+                self.pulumi("cancel", "--yes")
+            self._drop_from_state("pending_operations")
+
+    def _drop_from_state(self, *sections: str) -> None:
+        state = json.loads(self.pulumi("stack", "export"))
+        if [section for section in sections if state["deployment"].pop(section, None)]:
+            self.pulumi("stack", "import", stdin=json.dumps(state))
+
+    def pulumi(self, *arguments: str, stdin: str = "") -> str:
+        """Runs a command of the Pulumi CLI on this stack."""
+        done = subprocess.run(
+            [self.workspace.pulumi_command.command, *arguments, "--stack", self.name, "--non-interactive"],
+            cwd=self.project.root,
+            env={**os.environ, **self.workspace.env_vars},
+            input=stdin,
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            raise KubestrataError(self._explain(done.stderr))
+        return done.stdout
+
+    def _run(
+        self, operation: Callable[..., object], variables: Mapping[str, str], *, applying: bool = True, **options: Any
+    ) -> Outcome:
+        listener = Listener(self.name, say, status, applying)
+        outcome = listener.outcome
+        usual = self.workspace.env_vars
+        status(f"{'updating' if applying else 'previewing'} {self.name}")
+        with tempfile.TemporaryDirectory() as folder, self._explained(outcome), _engine_handles_interrupts():
+            report = Path(folder, "report")
+            ours = {REPORT_VARIABLE: str(report), CLI_PID_VARIABLE: str(os.getpid())}
+            self.workspace.env_vars = {**usual, **variables, **ours}
+            try:
+                operation(on_event=listener, color="never", **options)
+            finally:
+                self.workspace.env_vars = usual
+            outcome.report = read_report(report)
+        return outcome
+
+    @contextlib.contextmanager
+    def _explained(self, outcome: Outcome | None = None) -> Iterator[None]:
+        try:
+            yield
+        except automation.CommandError as error:
+            said = "\n".join(outcome.errors) if outcome else ""
+            raise KubestrataError(said or self._explain(str(error).rpartition("stderr:")[2])) from None
+
+    def _explain(self, stderr: str) -> str:
+        text = stderr.strip().removeprefix("error: ")
+        if "currently locked" in text or "[409] Conflict" in text:
+            holder = re.search(r"created by (.*)", text)
+            return (
+                f"{self.name} is locked by {holder[1] if holder else 'another update'}. "
+                f"If that run is over, `kubestrata unlock {self.cluster}` clears the lock."
+            )
+        if "passphrase" in text.lower():
+            return (
+                f"the secrets of {self.name} cannot be read: the passphrase is missing or wrong. Put the one that the "
+                f"project's stacks were made with in {passphrase_file(self.project)} or PULUMI_CONFIG_PASSPHRASE."
+            )
+        return f"{self.name}: {text}"
+
+
+@contextlib.contextmanager
+def _engine_handles_interrupts() -> Iterator[None]:
+    """Ctrl-C reaches the engine too, which needs this process to stay while it stops and saves its state."""
+    previous = signal.signal(signal.SIGINT, lambda *_: say("Stopping; the state is being saved."))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)

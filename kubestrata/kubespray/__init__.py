@@ -1,0 +1,1 @@
+"""What is known of kubespray: its releases, its variables, its checkouts and its inventory."""

@@ -1,0 +1,12 @@
+"""The entry point that a project's `__main__.py` calls."""
+
+import importlib
+import sys
+
+from kubestrata.layout import PROGRAM
+
+
+def run() -> None:
+    """Declares the resources of the stack that Pulumi is running."""
+    sys.path.insert(0, str(PROGRAM))
+    importlib.import_module("stacks").run()

@@ -1,0 +1,134 @@
+"""Turns located YAML into models: `extends`, overrides from the command line, and faults in words."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from kubestrata.errors import Fault, KeyPath, SpecError
+from kubestrata.spec import reader
+from kubestrata.spec.base import UnknownKey, nearest
+from kubestrata.spec.reader import Located
+
+T = TypeVar("T")
+
+_EXPECTED = {
+    "dict_type": "a mapping",
+    "model_type": "a mapping",
+    "tuple_type": "a list, such as [a, b]",
+    "list_type": "a list, such as [a, b]",
+    "string_type": "text",
+    "int_parsing": "a whole number",
+    "int_type": "a whole number",
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
+}
+
+
+def merge(base: Located, top: Located) -> Located:
+    """Mappings merge, lists replace, and null removes what the base has."""
+    if not (isinstance(base.value, dict) and isinstance(top.value, dict)):
+        return top
+    merged = dict(base.value)
+    for key, item in top.value.items():
+        if key not in merged:
+            merged[key] = item
+        elif item.value is None:
+            del merged[key]
+        else:
+            merged[key] = merge(merged[key], item)
+    return replace(top, value=merged)
+
+
+def read_extended(root: Path, file: str, chain: tuple[str, ...] = ()) -> Located:
+    """A file merged over the files that it extends, in their order."""
+    document = reader.read(root, file)
+    if not isinstance(document.value, dict):
+        raise SpecError([Fault((), "must be a mapping, with keys such as cluster and apps.", file, document.line)])
+    own = dict(document.value)
+    extends = own.pop("extends", Located(None, file, 0))
+    parents = extends.value if isinstance(extends.value, list) else [extends] if extends.value else []
+    merged = Located({}, file, 1)
+    chain = (*chain, os.path.normpath(file))
+    for parent in parents:
+        name = parent.value
+        if not isinstance(name, str) or not is_file(root / name):
+            problem = f"{parent.plain()!r} is not a file. Paths start at the project's root."
+        elif os.path.normpath(name) in chain:
+            problem = f"{' extends '.join((*chain, name))}. Break the circle."
+        else:
+            merged = merge(merged, read_extended(root, name, chain))
+            continue
+        raise SpecError([Fault(("extends",), problem, file, parent.line)])
+    return merge(merged, replace(document, value=own))
+
+
+def is_file(path: Path) -> bool:
+    """Also false for text that cannot be a path at all."""
+    return os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises for a name that is too long
+
+
+def override(setting: str) -> Located:
+    """`a.b=value` as the document that it stands for."""
+    path, equals, text = setting.partition("=")
+    if not equals or not all(path.split(".")):
+        raise SpecError([Fault((), f"{setting!r} is not KEY=VALUE, as in cluster.kubernetes_version=1.35.4", "--set")])
+    documents = reader.parse_all(text, "--set")
+    node = replace(documents[0], line=0) if documents else Located(None, "--set", 0)
+    for part in reversed(path.split(".")):
+        node = Located({part: node}, "--set", 0)
+    return node
+
+
+def validate(build: Callable[[Any], T], node: Located, faults: list[Fault], key: KeyPath = ()) -> T | None:
+    """The model that `build` makes of the node, with its faults added to `faults`.
+
+    Unknown keys alone still give a model, so that later checks can report their faults in the same run.
+    """
+    data = node.plain()
+    try:
+        return build(data)
+    except ValidationError as error:
+        problems = error.errors(include_url=False)
+    for problem in problems:
+        path = _written_path(node, problem["loc"], keep_last=problem["type"] == "missing")
+        fault = node.locate(Fault(path, _describe(problem)))
+        faults.append(replace(fault, key=(*key, *path)))
+        if problem["type"] == "extra_forbidden":
+            holder = data
+            for part in path[:-1]:
+                holder = holder[part]
+            if path and isinstance(holder, dict):
+                holder.pop(path[-1], None)
+    try:
+        return build(data)
+    except ValidationError:
+        return None
+
+
+def _written_path(node: Located, location: KeyPath, *, keep_last: bool) -> KeyPath:
+    """Drops the names that pydantic adds for the branches of a union."""
+    path: list[str | int] = []
+    for part in location[:-1] if keep_last else location:
+        if (child := node.child(part)) is not None:
+            node = child
+            path.append(part)
+    return (*path, location[-1]) if keep_last else tuple(path)
+
+
+def _describe(problem: Any) -> str:
+    kind, given = problem["type"], problem["input"]
+    if isinstance(given, UnknownKey):
+        hint = nearest(str(problem["loc"][-1]), given.valid) or f" Valid here: {', '.join(given.valid) or 'none'}."
+        return f"unknown key.{hint}"
+    if kind == "missing":
+        return "is required. Add it."
+    if kind == "value_error":
+        return str(problem["ctx"]["error"])
+    found = {dict: "a mapping", list: "a list", type(None): "nothing"}.get(type(given)) or repr(given)
+    if kind in _EXPECTED:
+        return f"must be {_EXPECTED[kind]}, not {found}."
+    return f"{problem['msg'].replace('Input should', 'must').replace('Input is', 'is')}; found {found}."

@@ -1,0 +1,142 @@
+"""Loads a cluster's file into a `Spec`, or raises every fault that it has."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BeforeValidator, Field, TypeAdapter
+
+from kubestrata.errors import Fault, SpecError
+from kubestrata.project import Project
+from kubestrata.spec import documents
+from kubestrata.spec.apps import Apps
+from kubestrata.spec.apps_checks import apps_secret_keys, check_apps
+from kubestrata.spec.base import DnsLabel, Model, Text
+from kubestrata.spec.cluster import Cluster
+from kubestrata.spec.cluster_checks import check_cluster
+from kubestrata.spec.files import read_group_vars, read_public_keys
+from kubestrata.spec.machine_checks import check_machines
+from kubestrata.spec.nodes import Node, expand
+from kubestrata.spec.reader import Located
+from kubestrata.spec.strings import Scope, secret_keys
+
+FORMAT = 1
+Layer = Literal["cluster", "apps"]
+LAYERS: tuple[Layer, ...] = ("cluster", "apps")
+T = TypeVar("T")
+
+
+def _known_format(value: Any) -> int:
+    if str(value) != str(FORMAT):
+        raise ValueError(f"this release reads format {FORMAT}, not {value}. Upgrade kubestrata for a newer format.")
+    return FORMAT
+
+
+class Header(Model):
+    format: Annotated[Literal[1], BeforeValidator(_known_format)] = 1
+    """The version of this file's format."""
+    name: DnsLabel | None = None
+    """The cluster's name, which starts its stacks' names. Defaults to the file's name."""
+    extends: tuple[str, ...] = ()
+    """Files that this one is merged over: mappings merge, lists replace, null removes."""
+    vars: dict[str, Text] = {}
+    """Values for `${var.NAME}`."""
+    cluster: Any = None
+    apps: Any = None
+
+
+class ClusterFile(Header):
+    """A kubestrata cluster file."""
+
+    cluster: Cluster = Field(default_factory=Cluster)
+    apps: Apps = Field(default_factory=Apps)
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A valid cluster file. Public keys and a `group_vars` folder are read in; `${secret.KEY}` is left as it is."""
+
+    name: str
+    root: Path
+    scope: Scope
+    cluster: Cluster
+    nodes: tuple[Node, ...]
+    apps: Apps
+
+    @property
+    def has_kubernetes(self) -> bool:
+        return self.cluster.kubeconfig is not None or any(node.roles for node in self.nodes)
+
+    def stack(self, layer: Layer) -> str:
+        return f"{self.name}-{layer}"
+
+    def secret_keys(self, layer: Layer) -> set[str]:
+        return secret_keys(self.cluster) if layer == "cluster" else apps_secret_keys(self.apps, self.root, self.scope)
+
+
+def load(project: Project, name: str, settings: Sequence[str] = ()) -> Spec:
+    """The named cluster, with `KEY=VALUE` settings laid over its file."""
+    return load_file(project.root, project.cluster_file(name), settings)
+
+
+def load_file(root: Path, file: str, settings: Sequence[str] = ()) -> Spec:
+    document = documents.read_extended(root, file)
+    for setting in settings:
+        document = replace(documents.merge(document, documents.override(setting)), file=file)
+    faults: list[Fault] = []
+    header = documents.validate(Header.model_validate, document, faults)
+    name = header and documents.validate(
+        TypeAdapter(DnsLabel).validate_python, Located(header.name or Path(file).stem, file, 1), faults, ("name",)
+    )
+    if not name:
+        raise SpecError(faults)
+
+    def section(key: str, scope: Scope) -> Located:
+        return scope.substitute(document.child(key) or Located(None, file, 1), faults, (key,))
+
+    def attempt(read: Callable[[], T], fallback: T) -> T:
+        try:
+            return read()
+        except SpecError as error:
+            faults.extend(error.faults)
+            return fallback
+
+    def check(found: Iterable[Fault]) -> None:
+        attempt(lambda: faults.extend(found), None)
+
+    scope = Scope(name, section("vars", Scope(name, {})).plain() or {})
+    cluster = documents.validate(Cluster.model_validate, section("cluster", scope), faults, ("cluster",))
+    apps = documents.validate(Apps.model_validate, section("apps", scope), faults, ("apps",))
+    nodes: tuple[Node, ...] = ()
+    if cluster:
+        cluster = attempt(partial(_with_public_keys, cluster, root), cluster)
+        cluster = attempt(partial(_with_group_vars, cluster, root, scope), cluster)
+        nodes = expand(cluster, faults)
+        check(check_cluster(cluster, nodes, root))
+        check(check_machines(cluster, nodes, root))
+    if apps:
+        check(check_apps(apps, root, scope))
+    if cluster and apps:
+        spec = Spec(name, root, scope, cluster, nodes, apps)
+        if nodes and not spec.has_kubernetes and apps.model_fields_set:
+            faults.append(Fault(("apps",), "needs a cluster, and no node has a role. Add roles, or remove apps."))
+        if not faults:
+            return spec
+    raise SpecError(sorted(map(document.locate, faults), key=lambda fault: (fault.file, fault.line)))
+
+
+def _with_public_keys(cluster: Cluster, root: Path) -> Cluster:
+    if not cluster.ssh.public_keys:
+        return cluster
+    ssh = cluster.ssh.model_copy(update={"public_keys": read_public_keys(root, cluster.ssh.public_keys)})
+    return cluster.model_copy(update={"ssh": ssh})
+
+
+def _with_group_vars(cluster: Cluster, root: Path, scope: Scope) -> Cluster:
+    folder = cluster.kubespray.group_vars
+    if not isinstance(folder, str):
+        return cluster
+    kubespray = cluster.kubespray.model_copy(update={"group_vars": read_group_vars(root, folder, scope)})
+    return cluster.model_copy(update={"kubespray": kubespray})

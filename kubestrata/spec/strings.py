@@ -1,0 +1,75 @@
+"""The substitutions in strings: `${var.NAME}` and `${cluster.name}` when loading, `${secret.KEY}` on use."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import BaseModel
+
+from kubestrata.errors import Fault, KeyPath
+from kubestrata.spec.base import nearest
+from kubestrata.spec.reader import Located
+
+SECRET_KEY = r"[A-Za-z0-9_][A-Za-z0-9_-]*"
+SECRET = re.compile(rf"\$\{{secret\.({SECRET_KEY})\}}")
+_PLAIN = re.compile(r"\$(\$?)\{(cluster\.name|var\.([\w-]+))\}")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a cluster's strings may refer to."""
+
+    cluster: str
+    vars: Mapping[str, str]
+
+    def substitute(self, node: Located, faults: list[Fault], key: KeyPath = ()) -> Located:
+        value = node.value
+        if isinstance(value, dict):
+            return replace(node, value={k: self.substitute(v, faults, (*key, k)) for k, v in value.items()})
+        if isinstance(value, list):
+            return replace(node, value=[self.substitute(v, faults, (*key, i)) for i, v in enumerate(value)])
+        if value is None or "${" not in value:
+            return node
+
+        def lookup(match: re.Match[str]) -> str:
+            escaped, _, name = match.groups()
+            if escaped:
+                return match[0][1:]
+            if name is None:
+                return self.cluster
+            if name not in self.vars:
+                hint = nearest(name, self.vars) or f" Add it there, or write ${match[0]} to keep it as text."
+                faults.append(Fault(key, f"{match[0]} is not in the top-level vars.{hint}", node.file, node.line))
+            return self.vars.get(name, match[0])
+
+        # A reference that is the whole string keeps the variable's type.
+        whole = _PLAIN.fullmatch(value)
+        return replace(node, value=lookup(whole) if whole else _PLAIN.sub(lookup, value))
+
+
+def secret_references(data: Any, key: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
+    """Each `${secret.KEY}` in a model or in plain data, as its place and its KEY."""
+    if isinstance(data, BaseModel):
+        data = dict(data)
+    if isinstance(data, Mapping):
+        for name, item in data.items():
+            yield from secret_references(item, (*key, name))
+    elif isinstance(data, list | tuple):
+        for index, item in enumerate(data):
+            yield from secret_references(item, (*key, index))
+    elif isinstance(data, str):
+        yield from ((key, name) for name in SECRET.findall(data))
+
+
+def secret_keys(data: Any) -> set[str]:
+    return {name for _, name in secret_references(data)}
+
+
+def fill_secrets(data: Any, lookup: Callable[[str], str]) -> Any:
+    """Plain data with every `${secret.KEY}` replaced by `lookup(KEY)`."""
+    if isinstance(data, Mapping):
+        return {name: fill_secrets(item, lookup) for name, item in data.items()}
+    if isinstance(data, list | tuple):
+        return [fill_secrets(item, lookup) for item in data]
+    return SECRET.sub(lambda match: lookup(match[1]), data) if isinstance(data, str) else data

@@ -1,0 +1,32 @@
+"""Picks a stack's program from the stack's name."""
+
+import importlib
+import json
+import os
+from pathlib import Path
+
+import pulumi
+
+from components.context import Context, stack_secrets
+from kubestrata.errors import KubestrataError
+from kubestrata.project import Project
+from kubestrata.report import SETTINGS_VARIABLE
+from kubestrata.spec.load import LAYERS, load
+
+
+def run() -> None:
+    try:
+        _declare(pulumi.get_stack())
+    except KubestrataError as error:
+        raise pulumi.RunError(str(error)) from None
+
+
+def _declare(stack: str) -> None:
+    name, _, layer = stack.rpartition("-")
+    if not name or layer not in LAYERS:
+        raise KubestrataError(f"the stack {stack} is not named <cluster>-cluster or <cluster>-apps. Rename it.")
+    project = Project.find(Path.cwd())
+    # What-if settings are for previews alone: a variable left in a shell must never be applied.
+    settings = json.loads(os.environ.get(SETTINGS_VARIABLE, "[]")) if pulumi.runtime.is_dry_run() else []
+    spec = load(project, name, settings)
+    importlib.import_module(f"stacks.{layer}").build(Context(project, spec, stack_secrets(name)))

@@ -1,0 +1,25 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from kubestrata.sandbox.plane import ControlPlane
+from tests.support.project import Site
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def site(tmp_path):
+    """An empty project."""
+    return Site.create(tmp_path / "site")
+
+
+@pytest.fixture(scope="module")
+def control_plane(tmp_path_factory):
+    """A real API server on loopback, with etcd and the controller manager."""
+    plane = ControlPlane(tmp_path_factory.mktemp("plane"))
+    try:
+        plane.start_all("1.33.4")
+        yield plane
+    finally:
+        plane.remove()
