@@ -1,13 +1,14 @@
 """Expands pools and overrides into the plain list of machines."""
 
 from collections.abc import Iterator
-from ipaddress import AddressValueError
+from ipaddress import AddressValueError, IPv4Interface
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from kubestrata.errors import Fault, KeyPath
 from kubestrata.spec.base import DnsName, nearest
 from kubestrata.spec.cluster import MAX_NODES, Cluster, NodeEntry, NodeSettings, Pool
+from kubestrata.spec.machines import Vm
 
 _NAME = TypeAdapter(DnsName)
 
@@ -18,6 +19,8 @@ class Node(NodeEntry):
     name: str
     key: KeyPath = Field((), exclude=True)
     """Where it is declared."""
+    hosts: tuple[str, ...] = Field((), exclude=True)
+    """The Proxmox hosts that its VM may be created on."""
 
 
 def expand(cluster: Cluster, faults: list[Fault]) -> tuple[Node, ...]:
@@ -36,8 +39,24 @@ def expand(cluster: Cluster, faults: list[Fault]) -> tuple[Node, ...]:
         key = ("cluster", "nodes", name)
         if name in retired:
             faults.append(Fault(key, f"is retired in the pool {retired[name]}. Remove one of the two."))
-        nodes[name] = nodes.get(name, Node(name=name)).overridden(entry).model_copy(update={"key": key})
-    return tuple(nodes.values())
+        nodes[name] = _overridden(nodes.get(name, Node(name=name)), entry).model_copy(update={"key": key})
+    return tuple(_with_site_defaults(cluster, node) for node in nodes.values())
+
+
+def _overridden(node: Node, entry: NodeEntry) -> Node:
+    update: dict[str, object] = {}
+    if node.vm and entry.vm and (entry.vm.template or entry.vm.image):
+        update["vm"] = node.vm.model_copy(update={"template": None, "image": None})
+    if entry.vm and entry.vm.host:
+        update["hosts"] = (entry.vm.host,)
+    return node.model_copy(update=update).overridden(entry)
+
+
+def _with_site_defaults(cluster: Cluster, node: Node) -> Node:
+    if not node.vm or not cluster.proxmox:
+        return node
+    vm = cluster.proxmox.settings_for(node.vm)
+    return node.model_copy(update={"vm": vm, "hosts": node.hosts or cluster.proxmox.hosts})
 
 
 def _pool_nodes(cluster: Cluster, pool_name: str, pool: Pool, faults: list[Fault]) -> Iterator[Node]:
@@ -47,6 +66,8 @@ def _pool_nodes(cluster: Cluster, pool_name: str, pool: Pool, faults: list[Fault
     try:
         _NAME.validate_python(pattern.format(index=pool.first_index))
         pool.first_ip + pool.count
+        if pool.vm:
+            _numbered(pool.vm, None, pool.count)
     except (ValidationError, AddressValueError):
         faults.append(Fault(key, "gives invalid names or addresses. Use lower-case names and a lower first_ip."))
         return
@@ -56,11 +77,24 @@ def _pool_nodes(cluster: Cluster, pool_name: str, pool: Pool, faults: list[Fault
             faults.append(Fault((*key, "retired", index), f"{name} is not a node of this pool.{hint}"))
     shared = {field: getattr(pool, field) for field in NodeSettings.model_fields}
     hosts = pool.hosts or (cluster.proxmox.hosts if cluster.proxmox else ())
+    if pool.vm and pool.vm.host:
+        hosts = (pool.vm.host,)
     for offset, name in enumerate(names):
         if name in pool.retired:
             continue
         if pool.vm:
-            vm_id = pool.first_vm_id + offset if pool.first_vm_id else None
-            host = pool.vm.host or (hosts[offset % len(hosts)] if hosts else None)
-            shared["vm"] = pool.vm.model_copy(update={"id": vm_id, "host": host})
-        yield Node.model_construct(name=name, key=key, ip=pool.first_ip + offset, **shared)
+            host = hosts[offset % len(hosts)] if hosts else None
+            shared["vm"] = _numbered(pool.vm, pool.first_vm_id, offset).model_copy(update={"host": host})
+        yield Node.model_construct(name=name, key=key, ip=pool.first_ip + offset, hosts=hosts, **shared)
+
+
+def _numbered(vm: Vm, first_id: int | None, offset: int) -> Vm:
+    """A pool's VM with the id and the further addresses of the node at `offset`."""
+    nics = {
+        slot: nic.model_copy(
+            update={"address": IPv4Interface((nic.address.ip + offset, nic.address.network.prefixlen))}
+        )
+        for slot, nic in vm.nics.items()
+        if nic.address
+    }
+    return vm.model_copy(update={"id": first_id + offset if first_id else None, "nics": vm.nics | nics})
