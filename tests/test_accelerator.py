@@ -46,6 +46,16 @@ PLAYBOOK = r"""
     - debug: {msg: "{{ no_such_variable }}"}
       ignore_errors: true
       register: undefined
+    - command: "true"
+      when: [number == 41, inventory_hostname == 'one']
+      register: half_skipped
+      no_log: true
+    - command: "true"
+      when: no_such_variable
+      ignore_errors: true
+      register: bad_condition
+    - debug: {msg: a lookup in a condition runs once}
+      when: lookup('pipe', 'echo once >> ' ~ inventory_hostname ~ '.count') == ''
     - probe:
       register: probed
     - meta: flush_handlers
@@ -54,10 +64,12 @@ PLAYBOOK = r"""
         seen:
           values: "{{ [before, after, inline, headed, from_file, handled] }}"
           loop: "{{ looped.results | map(attribute='stdout', default='skipped') | list }}"
-          errors: "{{ [bad_filter.msg, undefined.msg] }}"
+          errors: "{{ [bad_filter.msg, undefined.msg, bad_condition.msg] }}"
+          skipped: "{{ half_skipped if half_skipped is skipped else 'ran' }}"
+          lookups: "{{ lookup('file', inventory_hostname ~ '.count') }}"
           rolled_anew: "{{ first_roll != second_roll }}"
           marked: "{{ [before[2], after[1]] }}"
-          origin: "{{ probed.origin }}"
+          reused: "{{ probed.reused }}"
   handlers:
     - name: handle
       set_fact: {handled: "{{ greeting }}"}
@@ -72,8 +84,10 @@ FILES = {
     "slashes.j2": r"{{ greeting ~ '\t' }}",
     "library/probe.py": (
         "#!/usr/bin/python\n"
+        "import zipimport\n"
         "from ansible.module_utils import basic\n"
-        "basic.AnsibleModule({}).exit_json(origin=basic.__file__.rsplit('/')[-1])\n"
+        "info = getattr(zipimport._compile_source, 'cache_info', None)\n"
+        "basic.AnsibleModule({}).exit_json(reused=bool(info and info().hits))\n"
     ),
 }
 
@@ -83,7 +97,7 @@ class Run:
     folder: Path
     recap: list[str]
     seen: dict[str, Any]
-    origins: set[str]
+    reused_on_host: set[bool]
 
 
 def play(python: Path, folder: Path, extra: dict[str, str]) -> Run:
@@ -105,8 +119,8 @@ def play(python: Path, folder: Path, extra: dict[str, str]) -> Run:
     assert done.returncode == 0, done.stdout + done.stderr
     texts = {host: (folder / f"{host}.json").read_text().replace(str(folder), "") for host in ("one", "two")}
     seen = {host: json.loads(text) for host, text in texts.items()}
-    origins = {values.pop("origin") for values in seen.values()}
-    return Run(folder, done.stdout.partition("PLAY RECAP")[2].split(), seen, origins)
+    reused = {values.pop("reused") for values in seen.values()}
+    return Run(folder, done.stdout.partition("PLAY RECAP")[2].split(), seen, reused)
 
 
 @pytest.fixture(params=["2.17", "2.18", "2.19"])
@@ -130,12 +144,16 @@ def test_same_results_with_it_on_and_off(python: Path, tmp_path: Path) -> None:
     assert fast.seen["two"]["marked"] == [False, True]
 
     report = json.loads((cache / "accelerator.json").read_text())
-    sends_bytecode = not report["ansible"].startswith("2.19.")
-    assert set(report["active"]) == {"compiled", "preload", "scheduling"} | ({"bytecode"} if sends_bytecode else set())
+    before_2_19 = not report["ansible"].startswith("2.19.")
+    older_only = {"imports", "payload", "skipping"} if before_2_19 else set()
+    assert set(report["active"]) == {"compiled", "preload", "scheduling"} | older_only
     # Without reuse, every task on each host would report the same templates and plugins again.
-    assert 10 < report["learned"]["templates"] < 70
+    assert 10 < report["learned"]["templates"] < 90
     assert 5 < report["learned"]["plugins"] < 50
-    assert (plain.origins, fast.origins) == ({"basic.py"}, {"basic.pyc" if sends_bytecode else "basic.py"})
+    if before_2_19:
+        assert report["learned"]["skips"] == 1
+        assert report["learned"]["imports"] > 10
+    assert (plain.reused_on_host, fast.reused_on_host) == ({False}, {before_2_19})
 
     assert [path.name for path in cache.iterdir()] == ["accelerator.json"]
     written = [path for path in (*cache.iterdir(), *fast.folder.rglob("*")) if path.is_file()]

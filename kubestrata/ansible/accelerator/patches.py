@@ -11,15 +11,17 @@ from pathlib import Path
 
 from ansible.release import __version__
 
-from . import REPORT_VARIABLE, bytecode, compiled, preload, scheduling
+from . import REPORT_VARIABLE, compiled, imports, payload, preload, scheduling, skipping
 from .journal import Journal
 
 # Each patch was read against the source of these releases. On any other, nothing is patched.
 PATCHES: dict[str, tuple[Callable[[Journal], None], tuple[str, ...]]] = {
-    "bytecode": (bytecode.install, ("2.17", "2.18")),
+    "payload": (payload.install, ("2.17", "2.18")),
     "compiled": (compiled.install, ("2.17", "2.18", "2.19")),
     "preload": (preload.install, ("2.17", "2.18", "2.19")),
     "scheduling": (scheduling.install, ("2.17", "2.18", "2.19")),
+    "imports": (imports.install, ("2.17", "2.18")),
+    "skipping": (skipping.install, ("2.17", "2.18")),
 }
 
 
