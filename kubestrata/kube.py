@@ -68,12 +68,18 @@ class Kube:
         self._client.close()
 
     def request(
-        self, method: str, path: str, body: Any = None, *, content_type: str = "application/json", **query: str
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        content_type: str = "application/json",
+        accept: str = "application/json, */*",
+        **query: str,
     ) -> Object:
+        headers = {"Content-Type": content_type, "Accept": accept}
         try:
-            response = self._client.request(
-                method, path, json=body, params=query or None, headers={"Content-Type": content_type}
-            )
+            response = self._client.request(method, path, json=body, params=query or None, headers=headers)
         except httpx.TransportError as error:
             raise Unreachable(f"the API server at {self.server} cannot be reached: {error}") from None
         is_json = "json" in response.headers.get("content-type", "")
@@ -96,6 +102,11 @@ class Kube:
 
     def patch(self, path: str, body: Object) -> Object:
         return self.request("PATCH", path, body, content_type="application/merge-patch+json")
+
+    def apply(self, path: str, body: Object) -> Object:
+        """Server-side, and over any other manager's fields."""
+        kind = "application/apply-patch+yaml"
+        return self.request("PATCH", path, body, content_type=kind, fieldManager="kubestrata", force="true")
 
     def is_ready(self) -> bool:
         try:

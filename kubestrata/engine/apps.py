@@ -1,18 +1,100 @@
 """Plans, applies and destroys the apps stack, which has no meaning without its cluster."""
 
-from kubestrata.engine.events import Outcome
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kubestrata.apps import EMPTY_VARIABLE
+from kubestrata.apps.declare import declare
+from kubestrata.apps.live import Live
+from kubestrata.apps.permissions import broken_promises
+from kubestrata.apps.record import Record
+from kubestrata.console import say
+from kubestrata.engine.events import Change, Outcome
 from kubestrata.engine.session import Session
+from kubestrata.errors import KubestrataError
+from kubestrata.kube import Kube
+
+_REBUILT = "This is another cluster than the one that the apps were installed on, so their state is dropped."
 
 
 def plan_apps(session: Session) -> Outcome:
-    return session.stack("apps").preview(session.settings) if session.cluster_outputs() else Outcome()
+    kubeconfig = session.cluster_outputs().get("kubeconfig")
+    if not isinstance(kubeconfig, str):
+        return _from_the_file(session)
+    if _was_rebuilt(session, kubeconfig):
+        return _from_the_file(session, _REBUILT)
+    with _secrets_masked(session):
+        return _with_adoptions(session.stack("apps").preview(session.settings))
 
 
 def up_apps(session: Session) -> Outcome:
-    session.kubeconfig()
-    return session.stack("apps").up()
+    kubeconfig, stack = session.kubeconfig(), session.stack("apps")
+    if _was_rebuilt(session, kubeconfig):
+        say(_REBUILT)
+        stack.forget()
+    with _secrets_masked(session):
+        outcome = stack.up()
+    if outcome.report.get("verify_access"):
+        with Kube(kubeconfig) as kube:
+            if broken := broken_promises(Live(kube), session.spec.apps.access):
+                raise KubestrataError("\n".join(broken))
+    return _with_adoptions(outcome)
 
 
 def destroy_apps(session: Session, *, cluster_goes_too: bool) -> Outcome:
     """`cluster_goes_too` is true when the machines, or the sandbox, are about to be deleted or reset."""
-    return session.stack("apps").destroy()
+    stack = session.stack("apps")
+    if not (resources := stack.resources()):
+        return Outcome()
+    outcome = Outcome()
+    if cluster_goes_too or _was_rebuilt(session, session.kubeconfig()):
+        # Whatever is in the cluster goes with it, and a finalizer without its controller would only hold that up.
+        stack.forget()
+    elif any(resource["type"].startswith("kubernetes:") for resource in resources):
+        # As an update to nothing, it has the program's refusals and the current credentials.
+        outcome = stack.up({EMPTY_VARIABLE: str(os.getpid())})
+    outcome.changes += stack.destroy().changes
+    return outcome
+
+
+def _was_rebuilt(session: Session, kubeconfig: str) -> bool:
+    with Kube(kubeconfig) as kube:
+        identity = Live(kube).identity
+    saved = (
+        each["inputs"]["input"] for each in session.stack("apps").resources() if each["urn"].endswith("Stash::record")
+    )
+    return Record.read(next(saved, None)).describes_another(identity)
+
+
+def _from_the_file(session: Session, *notes: str) -> Outcome:
+    spec = session.spec
+    changes = [
+        Change(spec.stack("apps"), address, "create") for address in declare(spec.apps, spec.root, spec.scope).needs
+    ]
+    python = [f"What {file} adds is known once the cluster is up." for file in spec.apps.python]
+    return Outcome(changes, {"notes": [*notes, *python]})
+
+
+def _with_adoptions(outcome: Outcome) -> Outcome:
+    """To the engine, an object that is taken over is created, and a release is imported and then updated."""
+    adopted = set(outcome.report.get("adopted", ()))
+    changes = (
+        replace(each, action="adopt", fields=()) if each.address in adopted else each for each in outcome.changes
+    )
+    return replace(outcome, changes=list(dict.fromkeys(changes)))
+
+
+@contextlib.contextmanager
+def _secrets_masked(session: Session) -> Iterator[None]:
+    """Helm and the API server quote a value that they reject, and the engine masks only the stack's own secrets."""
+    try:
+        yield
+    except KubestrataError as error:
+        text = str(error)
+        if keys := session.spec.secret_keys("apps"):
+            secrets = session.stack("apps").secrets()
+            for value in filter(None, map(secrets.get, keys)):
+                text = text.replace(value, "[secret]")
+        raise KubestrataError(text) from None

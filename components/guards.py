@@ -1,0 +1,77 @@
+"""Checks at the moment of a step, for what the survey cannot see: `pulumi destroy`, and this update's own effects."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+import pulumi
+
+from kubestrata.apps.model import GUARDED, address_of
+from kubestrata.apps.ownership import scope_objection
+from kubestrata.apps.survey import Survey
+from kubestrata.errors import Refused
+
+
+def hook(
+    name: str, action: Callable[[pulumi.ResourceHookArgs], object], *, in_preview: bool = False
+) -> pulumi.ResourceHook:
+    """The names of hooks are kept in the state, and a resource cannot be deleted without its own: never rename one."""
+
+    async def run(arguments: pulumi.ResourceHookArgs) -> None:
+        await asyncio.to_thread(action, arguments)
+
+    return pulumi.ResourceHook(name, run, pulumi.ResourceHookOptions(on_dry_run=in_preview))
+
+
+class Guards:
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self._creation = hook("check-owner", self._check_owner)
+        self._patching = hook("check-target", self._check_target)
+        self._deletion = hook("check-contents", self._check_contents, in_preview=True)
+
+    def of(self, address: str) -> pulumi.ResourceHookBinding:
+        if address.startswith("patch/"):
+            made_by_kubernetes = address.startswith("patch/serviceaccount/") and address.endswith("/default")
+            return pulumi.ResourceHookBinding(before_create=[] if made_by_kubernetes else [self._patching])
+        deletion = [self._deletion] if address.startswith(GUARDED) else []
+        return pulumi.ResourceHookBinding(before_create=[self._creation], before_delete=deletion)
+
+    def cover_extensions(self, provider: pulumi.ProviderResource) -> None:
+        """Kubernetes resources of the user's own Python get this cluster unless they name another, and the check."""
+
+        def cover(args: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
+            if not args.type_.startswith("kubernetes:") or args.opts.provider not in (None, provider):
+                return None
+            inherited = args.opts.parent.get_provider(args.type_) if args.opts.parent else None
+            if args.opts.provider is None and inherited not in (None, provider):
+                return None
+            extra = pulumi.ResourceOptions(provider=provider)
+            if isinstance(args.resource, pulumi.CustomResource) and not args.type_.endswith(("Patch", "v3:Release")):
+                extra.hooks = pulumi.ResourceHookBinding(before_create=[self._creation])
+            return pulumi.ResourceTransformationResult(args.props, pulumi.ResourceOptions.merge(args.opts, extra))
+
+        pulumi.runtime.register_stack_transformation(cover)
+
+    def _check_owner(self, step: pulumi.ResourceHookArgs) -> None:
+        body, survey = _body(step), self._survey
+        if "name" in body.get("metadata", {}):
+            declared = step.name in survey.declared.objects
+            _refuse(scope_objection(survey.live, body, insist=True) if declared else "")
+            _refuse(survey.ownership.objection_now(survey.live, body))
+
+    def _check_target(self, step: pulumi.ResourceHookArgs) -> None:
+        if self._survey.live.find(body := _body(step)) is None:
+            _refuse(f"there is no {address_of(body)} to patch. Correct the name, or say `after` what it appears.")
+
+    def _check_contents(self, step: pulumi.ResourceHookArgs) -> None:
+        _refuse(self._survey.removal.objection(step.name))
+
+
+def _body(step: pulumi.ResourceHookArgs) -> dict[str, Any]:
+    return dict(step.new_inputs or {})
+
+
+def _refuse(objection: str) -> None:
+    if objection:
+        raise Refused(objection)

@@ -1,0 +1,95 @@
+"""Helm releases."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import pulumi
+
+from components.context import Context
+from components.guards import hook
+from kubestrata.apps import revisions
+from kubestrata.apps.autoscaling import write_post_renderer
+from kubestrata.apps.charts import chart_definitions, chart_digest, chart_path
+from kubestrata.apps.model import HelmRelease, Object
+from kubestrata.apps.survey import Survey
+from kubestrata.apps.values import only_nulls
+from kubestrata.spec.strings import fill_secrets, secret_keys
+
+_TYPE = "kubernetes:helm.sh/v3:Release"
+_DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+_HISTORY = 10  # as the Helm CLI keeps
+
+
+def fetch_charts(ctx: Context, survey: Survey) -> dict[str, str]:
+    """The charts' paths by address."""
+    releases = (release for release in survey.declared.releases.values() if not survey.is_handed_over(release))
+    return {release.address: chart_path(ctx.project, release, ctx.secrets) for release in releases}
+
+
+class Releases(pulumi.ComponentResource):
+    def __init__(self, ctx: Context, survey: Survey, charts: dict[str, str], *, sandbox: bool) -> None:
+        super().__init__("kubestrata:apps:Releases", "releases")
+        self._ctx, self._survey, self._charts, self._sandbox = ctx, survey, charts, sandbox
+        prepare = hook("prepare-release", lambda step: self._prepare(survey.declared.releases[step.name]))
+        self._hooks = pulumi.ResourceHookBinding(before_create=[prepare], before_update=[prepare])
+        self.register_outputs({})
+
+    def add(self, release: HelmRelease, after: Sequence[pulumi.Resource]) -> pulumi.CustomResource:
+        identity = f"{release.namespace}/{release.name}"
+        inputs: Object = {"name": release.name, "namespace": release.namespace}
+        options = pulumi.ResourceOptions(
+            parent=self, provider=self._ctx.provider, depends_on=list(after), additional_secret_outputs=["values"]
+        )
+        if self._survey.is_handed_over(release):
+            # Reading a resource by its own id makes the engine let go of it. Given `__inputs`, the provider
+            # does not copy the live values into the state's plain inputs.
+            options.id = identity
+            inputs["__inputs"] = pulumi.Output.secret(dict(inputs))
+        else:
+            inputs |= self._inputs(release)
+            options.hooks = self._hooks
+            options.retain_on_delete = release.settings.install_only
+            options.import_ = identity if release.address in self._survey.adopted else None
+        return pulumi.CustomResource(_TYPE, release.address, inputs | {"status": None}, options)
+
+    def _inputs(self, release: HelmRelease) -> Object:
+        settings, chart = release.settings, self._charts[release.address]
+        values = fill_secrets(release.values, self._ctx.secrets.require)
+        last = self._survey.revisions.get(release.address)
+        wait = settings.wait and not self._sandbox
+        nulls = only_nulls(release.values)
+        return {
+            "chart": chart,
+            "description": revisions.description(
+                self._survey.ownership.owner, chart_digest(self._ctx.project.root / chart), last
+            ),
+            "values": pulumi.Output.secret(values) if secret_keys(release.values) else values,
+            # The engine drops nulls from inputs, but not from a file.
+            "valueYamlFiles": [pulumi.StringAsset(json.dumps(nulls, sort_keys=True))] if nulls else None,
+            "allowNullValues": True,
+            # With no values at all, Helm would keep those of the last revision.
+            "resetValues": True,
+            # Lets an install run again, with its hooks, over one that failed or was killed.
+            "replace": True,
+            "skipAwait": not wait,
+            "waitForJobs": wait,
+            "atomic": settings.atomic and wait,
+            "timeout": settings.timeout,
+            "maxHistory": _HISTORY,
+            "postrender": f"./{self._post_renderer(release).relative_to(self._ctx.project.root).as_posix()}",
+        }
+
+    def _post_renderer(self, release: HelmRelease) -> Path:
+        return self._ctx.project.workdir(self._ctx.spec.name) / "post-renderers" / f"{release.namespace}.{release.name}"
+
+    def _prepare(self, release: HelmRelease) -> None:
+        """Runs just before Helm installs or upgrades, and never in a preview."""
+        live, project = self._survey.live, self._ctx.project
+        if (last := revisions.latest_revision(live.kube, release)) and last.is_stuck:
+            revisions.mark_failed(live.kube, last)
+        if release.settings.upgrade_crds and last:
+            for body in chart_definitions(release, project.root / self._charts[release.address]):
+                live.kube.apply(f"{_DEFINITIONS}/{body['metadata']['name']}", body)
+        project.make_private(self._ctx.spec.name, "post-renderers")
+        write_post_renderer(self._post_renderer(release), live, release.namespace)

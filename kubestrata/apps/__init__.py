@@ -1,0 +1,4 @@
+"""The apps layer without Pulumi: `declare` maps the spec to objects and releases, and `survey` asks the cluster."""
+
+# Makes the program declare nothing, for `destroy`. Its value is the id of the CLI's process.
+EMPTY_VARIABLE = "KUBESTRATA_EMPTY_APPS"

@@ -1,0 +1,111 @@
+"""Gets charts onto the disk with the Helm CLI, so that no login reaches the state and previews need no repository."""
+
+import base64
+import fnmatch
+import hashlib
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from kubestrata import toolchain
+from kubestrata.apps.model import CRD, HelmRelease, Object
+from kubestrata.errors import KubestrataError
+from kubestrata.project import Project
+from kubestrata.secrets import Secrets
+from kubestrata.spec import reader
+from kubestrata.spec.apps import read_object
+from kubestrata.spec.strings import fill_secrets
+
+_PATIENCE = 300
+
+
+def chart_path(project: Project, release: HelmRelease, secrets: Secrets) -> str:
+    """Relative to the project's root, and the same on every machine."""
+    if release.is_local:
+        return f"./{Path(release.chart).as_posix()}"
+    source = hashlib.sha256(_reference(release).encode()).hexdigest()[:12]
+    name = f"{release.chart.rpartition('/')[2]}-{release.settings.version}.tgz"
+    archive = project.make_private(".charts", source) / name
+    if not archive.exists():
+        with tempfile.TemporaryDirectory(dir=archive.parent) as download, tempfile.TemporaryDirectory() as logins:
+            _pull(project.root, release, secrets, Path(download), Path(logins))
+            next(Path(download).glob("*.tgz")).replace(archive)
+    return f"./{archive.relative_to(project.root).as_posix()}"
+
+
+def _reference(release: HelmRelease) -> str:
+    whole = release.chart.startswith("oci://")
+    return release.chart if whole else f"{str(release.settings.repository).rstrip('/')}/{release.chart}"
+
+
+def _pull(root: Path, release: HelmRelease, secrets: Secrets, download: Path, logins: Path) -> None:
+    settings, reference = release.settings, _reference(release)
+    username, password = fill_secrets([settings.username, settings.password], secrets.require)
+    authority = str(root / settings.ca_file) if settings.ca_file else ""
+    failure = f"{release.address}: {reference} {settings.version} cannot be fetched"
+    flags = ["--repository-config", str(logins / "repositories"), "--repository-cache", str(logins)]
+    if reference.startswith("oci://"):
+        if username:
+            login = {"auth": base64.b64encode(f"{username}:{password}".encode()).decode()}
+            (logins / "registries").write_text(json.dumps({"auths": {reference.split("/")[2]: login}}))
+            flags += ["--registry-config", str(logins / "registries")]
+        flags += ["--plain-http"] * settings.plain_http + ["--ca-file", authority] * bool(authority)
+    else:
+        entry = {"name": "source", "url": settings.repository, "username": username, "password": password}
+        (logins / "repositories").write_text(json.dumps({"repositories": [entry | {"caFile": authority}]}))
+        _helm(failure, "repo", "update", *flags)
+        reference = f"source/{release.chart}"
+    _helm(failure, "pull", reference, f"--version={settings.version}", f"--destination={download}", *flags)
+
+
+def _helm(failure: str, *arguments: str) -> str:
+    argv = [str(toolchain.ensure("helm")), *arguments]
+    try:
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_PATIENCE)
+    except subprocess.TimeoutExpired:
+        raise KubestrataError(f"{failure}: no answer in {_PATIENCE} s. Check the repository's address.") from None
+    if done.returncode:
+        causes = [line for line in done.stdout.splitlines() if line.startswith("\t")] or done.stderr.splitlines()[-1:]
+        cause = " ".join("".join(causes).removeprefix("Error: ").split()).rstrip(".")
+        raise KubestrataError(f"{failure}: {cause}. Check its repository, chart, version and login.")
+    return done.stdout
+
+
+def chart_digest(chart: Path) -> str:
+    """Changes with any file that Helm would load."""
+    digest = hashlib.sha256()
+    for file in [chart] if chart.is_file() else sorted(_chart_files(chart)):
+        # Git may check text out with either line ending.
+        content = file.read_bytes().replace(b"\r\n", b"\n")
+        digest.update(f"{file.relative_to(chart).as_posix()}\0{len(content)}\0".encode() + content)
+    return digest.hexdigest()[:12]
+
+
+def _chart_files(chart: Path) -> Iterator[Path]:
+    rules = chart / ".helmignore"
+    lines = rules.read_text(errors="replace").splitlines() if rules.is_file() else []
+    patterns = [".git", ".DS_Store", *(line.strip().strip("/") for line in lines if not line.startswith(("#", "!")))]
+
+    def kept(path: Path) -> bool:
+        relative = path.relative_to(chart).as_posix()
+        return not any(fnmatch.fnmatchcase(relative if "/" in rule else path.name, rule) for rule in patterns)
+
+    for folder, folders, files in os.walk(chart, followlinks=True):
+        folders[:] = [name for name in folders if kept(Path(folder, name))]
+        yield from (path for name in files if kept(path := Path(folder, name)) and path.is_file())
+
+
+def chart_definitions(release: HelmRelease, chart: Path) -> list[Object]:
+    """The CRDs in the `crds/` folders of a chart and its subcharts."""
+    text = _helm(f"{release.address}: its chart cannot be read", "show", "crds", str(chart))
+    # Helm before 3.19 joins the files without a separator.
+    text = (
+        text.replace("\napiVersion:", "\n---\napiVersion:")
+        if text.count("\napiVersion:") > text.count("\n---")
+        else text
+    )
+    bodies = (read_object(document.plain()) for document in reader.parse_all(text, f"{release.chart}/crds"))
+    return [body for body in bodies if isinstance(body, dict) and body.get("kind") == CRD]

@@ -1,0 +1,45 @@
+"""Maps the `apps:` section, and the files that it names, to objects and releases. Offline."""
+
+from pathlib import Path
+
+from kubestrata.apps.access import declare_access, role
+from kubestrata.apps.catalog import Catalog
+from kubestrata.apps.manifests import declare_manifests
+from kubestrata.apps.model import Declared
+from kubestrata.apps.namespaces import declare_namespace
+from kubestrata.apps.order import put_in_order
+from kubestrata.apps.overprovisioning import declare_overprovisioning
+from kubestrata.apps.releases import declare_release
+from kubestrata.apps.storage import declare_default_class
+from kubestrata.errors import SpecError
+from kubestrata.spec.apps import Apps
+from kubestrata.spec.strings import Scope
+
+
+def declare(apps: Apps, root: Path, scope: Scope) -> Declared:
+    """Gathers faults in the result instead of raising them. A loaded `Spec` has none."""
+    declared = Declared()
+    for name, namespace in apps.namespaces.items():
+        declare_namespace(declared, name, namespace)
+    for name, rules in apps.cluster_roles.items():
+        declared.add(role(declared, name, None, rules, ("apps", "cluster_roles", name)))
+    declare_manifests(declared, {name: entry for name, entry in apps.manifests.items() if entry.enabled}, root, scope)
+    catalog = Catalog(root, scope)
+    in_catalog: set[str] = set()
+    for name, entry in apps.releases.items():
+        try:
+            if entry.enabled:
+                in_catalog = in_catalog or set(catalog.entries)
+                declare_release(declared, name, entry, catalog)
+        except SpecError as error:
+            declared.faults += error.faults
+    for name, access in apps.access.items():
+        declare_access(declared, name, access)
+    for release in declared.releases.values():
+        declared.need_namespace(release.namespace, (*release.key, "namespace"))
+    if apps.overprovisioning:
+        declare_overprovisioning(declared, apps.overprovisioning)
+    if apps.default_storage_class:
+        declare_default_class(declared, apps.default_storage_class)
+    put_in_order(declared, apps, in_catalog)
+    return declared

@@ -1,0 +1,54 @@
+"""Whose an object is. Some versions of the provider take over whatever has the name, so this is checked first."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from kubestrata.apps.live import Live
+from kubestrata.apps.model import Object, address_of
+
+OWNER = "kubestrata/owner"
+
+
+def annotations(body: Mapping[str, Any]) -> dict[str, str]:
+    return dict(body["metadata"].get("annotations") or {})
+
+
+def not_ours(address: str, whose: str = "") -> str:
+    return (
+        f"{address} exists already and is not this stack's{whose}. "
+        f"Rename or remove it in the file, or take it over with `apps.adopt: [{address}]`."
+    )
+
+
+@dataclass(frozen=True)
+class Ownership:
+    owner: str
+    """`project/cluster`, which marks everything that the stack makes."""
+    adopt: Collection[str]
+
+    def made(self, found: Object) -> bool:
+        return annotations(found).get(OWNER) == self.owner
+
+    def objection(self, found: Object) -> str:
+        """Why an object that is not in the state may not be written, if there is a reason."""
+        address, marks = address_of(found), annotations(found)
+        if self.made(found) or address in self.adopt:
+            return ""
+        if release := marks.get("meta.helm.sh/release-name"):
+            return not_ours(address, f": it is part of the Helm release {release}")
+        return not_ours(address, f": it belongs to {marks[OWNER]}" if OWNER in marks else "")
+
+    def objection_now(self, live: Live, body: Mapping[str, Any]) -> str:
+        found = live.find(body)
+        return self.objection(found) if found else ""
+
+
+def scope_objection(live: Live, body: Mapping[str, Any], *, insist: bool = False) -> str:
+    """With the wrong scope one object would have two addresses, and correcting the file would delete it."""
+    served = live.served(body, insist=insist)
+    if served is None or served.namespaced == bool(body["metadata"].get("namespace")):
+        return ""
+    if served.namespaced:
+        return f"{address_of(body)} needs a namespace. Give it metadata.namespace."
+    return f"{address_of(body)} is cluster-wide. Take its namespace away, or move it to a manifest without one."

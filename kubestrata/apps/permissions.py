@@ -1,0 +1,91 @@
+"""Asks the API server whether the access entries hold."""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+
+from kubestrata.apps.access import subjects
+from kubestrata.apps.live import Live, Served
+from kubestrata.apps.model import RBAC, Object, present
+from kubestrata.spec.apps import QUESTION, Access
+from kubestrata.spec.base import nearest
+
+_REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+_SETTLE = 5  # seconds that the authorizer's cache and aggregated roles may lag
+_VERBS = (
+    "get", "list", "watch", "create", "update", "patch", "delete", "deletecollection", "*",
+    "impersonate", "bind", "escalate", "approve", "sign", "use", "attest", "proxy",
+)  # fmt: skip
+_UNLISTED = ("users", "groups", "*")
+
+
+def broken_promises(live: Live, access: Mapping[str, Access]) -> list[str]:
+    deadline = time.monotonic() + _SETTLE
+    while True:
+        kinds = cache(lambda: list(live.all_kinds()))
+        roles = cache(live.kube.get)
+        broken = {name: found for name, entry in access.items() if (found := list(_check(live, kinds, roles, entry)))}
+        if not broken or time.monotonic() > deadline:
+            return [f"apps.access.{name}: {problem}" for name, problems in broken.items() for problem in problems]
+        access = {name: access[name] for name in broken}
+        time.sleep(0.5)
+
+
+def _check(
+    live: Live, kinds: Callable[[], list[Served]], get: Callable[[str], Object | None], entry: Access
+) -> Iterator[str]:
+    paths = [f"namespaces/{namespace}/roles/{entry.role}" for namespace in entry.namespaces if entry.role]
+    for path in paths or [f"clusterroles/{entry.cluster_role}"]:
+        if get(f"/apis/{RBAC}/v1/{path}") is None:
+            yield f"the cluster has no {path}, so this entry grants nothing. Declare the role, or correct its name."
+    for question, expected in [*((each, True) for each in entry.can), *((each, False) for each in entry.cannot)]:
+        try:
+            requests = _requests(question, entry, kinds())
+        except ValueError as error:
+            yield f"`{question}` cannot be asked: {error}"
+            continue
+        for subject in subjects(entry):
+            for where, request in requests.items():
+                status = live.kube.request("POST", _REVIEWS, {"spec": _caller(subject) | request})["status"]
+                who = "/".join(filter(None, (subject.get("namespace"), subject["name"])))
+                if expected and not status["allowed"]:
+                    yield f"{who} cannot {question}{where}, but should. Add that to the role."
+                elif status["allowed"] and not expected:
+                    reason = status.get("reason") or "allowed"
+                    yield f"{who} can {question}{where}, but should not ({reason}). Narrow that."
+
+
+def _caller(subject: Object) -> Object:
+    name, groups = subject["name"], ["system:authenticated"]
+    if subject["kind"] == "Group":
+        return {"groups": [name, *groups]}
+    if namespace := subject.get("namespace"):
+        name = f"system:serviceaccount:{namespace}:{name}"
+        groups += ["system:serviceaccounts", f"system:serviceaccounts:{namespace}"]
+    return {"user": name, "groups": groups}
+
+
+def _requests(question: str, entry: Access, kinds: list[Served]) -> dict[str, Object]:
+    """By the words for where each is asked. A misspelt `cannot` would always hold, so unknown words raise."""
+    parts = re.fullmatch(QUESTION, question)
+    assert parts
+    verb, target = parts["verb"], parts["target"]
+    if target.startswith("/"):
+        return {"": {"nonResourceAttributes": {"verb": verb, "path": target}}}
+    if verb not in _VERBS:
+        raise ValueError(f"{verb} is no verb of Kubernetes.{nearest(verb, _VERBS)}")
+    qualified, _, subresource = target.partition("/")
+    resource, _, group = qualified.partition(".")
+    served = next((k for k in kinds if resource in (k.plural, *k.aliases) and group in ("", k.group)), None)
+    # A group that is not served may get its CRDs later, and RBAC answers for it all the same.
+    awaited = "." in group and all(kind.group != group for kind in kinds)
+    if served:
+        resource, group = served.plural, served.group
+    elif resource not in _UNLISTED and not awaited:
+        names = (f"{kind.plural}.{kind.group}".rstrip(".") for kind in kinds)
+        raise ValueError(f"the cluster serves no {qualified}.{nearest(qualified, names)}")
+    attributes = present(verb=verb, group=group, resource=resource, subresource=subresource)
+    if parts["namespace"] or not entry.namespaces or (served and not served.namespaced):
+        return {"": {"resourceAttributes": attributes | present(namespace=parts["namespace"])}}
+    return {f" in {name}": {"resourceAttributes": attributes | {"namespace": name}} for name in entry.namespaces}

@@ -1,0 +1,140 @@
+"""Holds what is declared against the state and the live cluster, and refuses harm. It only reads."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from kubestrata.apps import autoscaling, storage
+from kubestrata.apps.live import Live, Served
+from kubestrata.apps.model import GUARDED, Declared, HelmRelease, Item, address_of
+from kubestrata.apps.ownership import Ownership, not_ours, scope_objection
+from kubestrata.apps.record import Record
+from kubestrata.apps.removal import Removal
+from kubestrata.apps.revisions import Revision, latest_revision, signature
+from kubestrata.errors import Refused
+from kubestrata.spec.apps import Apps
+
+
+@dataclass
+class Survey:
+    live: Live
+    apps: Apps
+    declared: Declared
+    """`run` takes out the namespaces that others provide, and adds the patches that the cluster calls for."""
+    saved: Collection[str]
+    """The addresses in the state."""
+    record: Record
+    ownership: Ownership
+    from_python: Collection[str] = ()
+    """The addresses of the objects in the state that the user's Python made."""
+    revisions: dict[str, Revision] = field(default_factory=dict)
+    autoscaled: set[str] = field(default_factory=set)
+    adopted: list[str] = field(default_factory=list)
+    """What exists, is not in the state, and is taken into it."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def removal(self) -> Removal:
+        return Removal(
+            self.live, {*self.saved, *self.from_python} - set(self.record.install_only), self.apps.allow_delete
+        )
+
+    @property
+    def leaving(self) -> list[str]:
+        return sorted(address for address in self.saved if address not in self.declared.needs)
+
+    def run(self) -> None:
+        objections = [*self._objects(), *self._storage(), *self._releases(), *self._namespaces(), *self._removals()]
+        if objections:
+            raise Refused(*objections)
+        declared = [item.body for item in self.declared.objects.values() if item.kind == "HorizontalPodAutoscaler"]
+        if any("replicas" in str(item.body.get("spec")) for item in self.declared.objects.values()):
+            self.autoscaled = set(autoscaling.scaled([*declared, *self.live.kube.items(autoscaling.AUTOSCALERS)]))
+
+    def _objects(self) -> Iterator[str]:
+        new: dict[Served, dict[str, Item]] = defaultdict(dict)
+        for address, item in self.declared.objects.items():
+            if address in self.saved:
+                continue
+            if problem := scope_objection(self.live, item.body):
+                yield problem
+            elif (
+                item.patch and address_of(item.body) in self.saved and address_of(item.body) not in self.declared.needs
+            ):
+                yield f"{address} patches an object that this update deletes. Keep the object, or remove the patch."
+            elif not item.patch and (served := self.live.served(item.body)):
+                new[served][address] = item
+        for served, items in new.items():
+            places = {item.namespace for item in items.values()}
+            for found in self.live.listing(served, places.pop() if len(places) == 1 else None):
+                if (address := address_of(found)) not in items:
+                    continue
+                if not (problem := self.ownership.objection(found)):
+                    self.adopted.append(address)
+                elif items[address].if_missing:
+                    del self.declared.objects[address], self.declared.needs[address]
+                else:
+                    yield problem
+
+    def _storage(self) -> Iterator[str]:
+        if not (name := self.apps.default_storage_class):
+            return
+        classes = self.live.kube.items(storage.CLASSES)
+        names = {each["metadata"]["name"] for each in classes}
+        if name not in names and f"storageclass/{name}" not in self.declared.objects and not self.declared.releases:
+            yield f"default_storage_class is {name}, and there is no such class. Declare it under manifests."
+        chosen = {f"storageclass/{name}", f"patch/storageclass/{name}"}
+        for patch in storage.earlier_defaults(name, classes, self.saved):
+            own = address_of(patch.body)
+            if own not in self.saved and not {own, patch.address} & self.declared.objects.keys():
+                self.declared.add(patch)
+                self.declared.needs[patch.address] = chosen
+
+    def _releases(self) -> Iterator[str]:
+        for address, release in self.declared.releases.items():
+            if not (last := latest_revision(self.live.kube, release)) or last.status == "uninstalled":
+                continue
+            self.revisions[address] = last
+            if self.is_handed_over(release):
+                continue
+            if address not in self.saved or address in self.record.install_only:
+                ours = last.description.startswith(signature(self.ownership.owner)) or address in self.saved
+                interrupted = address in self.record.releases and last.status != "deployed"
+                if not (ours or interrupted or address in self.apps.adopt):
+                    yield not_ours(address)
+                elif last.ever_deployed:
+                    self.adopted.append(address)
+            if last.status != "deployed":
+                self.notes.append(
+                    f"{address} is {last.status} at revision {last.content['version']}, and is tried again."
+                )
+
+    def is_handed_over(self, release: HelmRelease) -> bool:
+        last = self.revisions.get(release.address)
+        return release.settings.install_only and last is not None and last.ever_deployed
+
+    def _namespaces(self) -> Iterator[str]:
+        """Those that declared things live in, and that the file does not make."""
+        entries: list[Item | HelmRelease] = [*self.declared.objects.values(), *self.declared.releases.values()]
+        for namespace, entry in {entry.namespace: entry for entry in entries}.items():
+            address = f"namespace/{namespace}"
+            if namespace is None or address in self.declared.objects:
+                continue
+            if address in self.saved:
+                yield f"{address} would be deleted with {entry.address} in it. Keep the namespace, or remove both."
+            elif self.declared.needs[entry.address].isdisjoint(self.declared.releases) and not self.live.kube.get(
+                f"/api/v1/namespaces/{namespace}"
+            ):
+                yield f"{entry.address} needs {address}, which does not exist. Add it under apps.namespaces."
+
+    def _removals(self) -> Iterator[str]:
+        removal = self.removal
+        for address in self.leaving:
+            if address.startswith(GUARDED):
+                if problem := removal.objection(address):
+                    yield problem
+                kind, _, name = address.partition("/")
+                what = f"The namespace {name} is deleted, with everything in it."
+                self.notes.append(what if kind == "namespace" else f"The CRD {name} is deleted, with all its objects.")
+            elif address in self.record.install_only:
+                self.notes.append(f"{address} is install_only, so it is forgotten and stays installed.")

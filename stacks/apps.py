@@ -1,0 +1,74 @@
+"""The stack `<name>-apps`."""
+
+import os
+
+import pulumi
+
+from components.connection import connect, kubernetes_provider
+from components.context import Context
+from components.guards import Guards
+from components.objects import Objects
+from components.releases import Releases, fetch_charts
+from components.saved import Saved, saved_resources
+from components.verification import verify_after
+from kubestrata.apps import EMPTY_VARIABLE
+from kubestrata.apps.declare import declare
+from kubestrata.apps.live import Live
+from kubestrata.apps.model import address_of
+from kubestrata.apps.ownership import Ownership
+from kubestrata.apps.record import Record
+from kubestrata.apps.survey import Survey
+from kubestrata.errors import Refused
+from kubestrata.kube import Kube
+from kubestrata.report import CLI_PID_VARIABLE, tell_cli
+from kubestrata.spec.apps import Apps
+from stacks.extensions import run_extensions
+
+
+def build(ctx: Context) -> None:
+    connection = connect(ctx)
+    saved = saved_resources()
+    survey = _survey(ctx, Live(Kube(connection.kubeconfig)), saved)
+    declared = survey.declared
+    charts = fetch_charts(ctx, survey)
+    tell_cli(notes=survey.notes, adopted=survey.adopted)
+
+    kept = [address for address, release in declared.releases.items() if release.settings.install_only]
+    record = Record(survey.live.identity, sorted(declared.releases), sorted(kept))
+    ctx.kubeconfig = pulumi.Output.secret(connection.kubeconfig)
+    ctx.provider = kubernetes_provider(ctx.kubeconfig, record.cluster, pulumi.Stash("record", input=record.as_saved()))
+    guards = Guards(survey)
+    objects = Objects(ctx, survey, saved, guards, sandbox=connection.sandbox)
+    releases = Releases(ctx, survey, charts, sandbox=connection.sandbox)
+    for address, needs in declared.needs.items():
+        after = [ctx.resources[other] for other in sorted(needs) if other in ctx.resources]
+        item = declared.objects.get(address)
+        ctx.resources[address] = objects.add(item, after) if item else releases.add(declared.releases[address], after)
+
+    guards.cover_extensions(ctx.provider)
+    run_extensions(ctx, survey.apps.python)
+    verify_after(ctx.resources.values(), survey)
+
+
+def _survey(ctx: Context, live: Live, saved: Saved) -> Survey:
+    """Raises every refusal, before anything is registered."""
+    spec = ctx.spec
+    record = Record.read(saved["record"].outputs.get("input") if "record" in saved else None)
+    if record.describes_another(live.identity):
+        raise Refused(
+            f"the state of {spec.stack('apps')} describes another cluster than the one at {live.kube.server}. "
+            f"If it was rebuilt, `kubestrata up {spec.name}` drops that state and installs everything again."
+        )
+    # Tied to the process that asked, so that a variable left in a shell deletes nothing.
+    emptying = os.environ.get(EMPTY_VARIABLE, "no") == os.environ.get(CLI_PID_VARIABLE)
+    apps = Apps(allow_delete=spec.apps.allow_delete) if emptying else spec.apps
+    for key in () if emptying else sorted(spec.secret_keys("apps")):
+        ctx.secrets.require(key)
+    own = {name: each for name, each in saved.items() if each.type.startswith("kubernetes:")}
+    addresses = {name for name in own if "/" in name}
+    others = (each for name, each in own.items() if name not in addresses and not each.type.endswith("Patch"))
+    from_python = {address_of(each.outputs) for each in others if "metadata" in each.outputs}
+    ownership = Ownership(f"{pulumi.get_project()}/{spec.name}", apps.adopt)
+    survey = Survey(live, apps, declare(apps, spec.root, spec.scope), addresses, record, ownership, from_python)
+    survey.run()
+    return survey
