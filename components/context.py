@@ -1,12 +1,16 @@
 """What a stack's program, and the user's own Python in it, works with."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import pulumi
 
 from kubestrata.project import Project
 from kubestrata.secrets import CONFIG_NAMESPACE, Secrets
 from kubestrata.spec.load import Spec
+
+if TYPE_CHECKING:
+    from kubestrata.proxmox.survey import Survey
 
 
 @dataclass
@@ -21,6 +25,8 @@ class Context:
     provider: pulumi.ProviderResource | None = None
     """The Kubernetes provider in the apps stack; the Proxmox provider in a cluster stack that has VMs."""
     kubeconfig: pulumi.Output[str] | None = None
+    survey: "Survey | None" = None
+    """What was found in Proxmox, in a cluster stack that has VMs."""
 
     def secret(self, key: str) -> pulumi.Output[str]:
         """The value of `${secret.KEY}`."""

@@ -12,6 +12,7 @@ from kubestrata.engine.environment import environment
 from kubestrata.engine.stack import Stack
 from kubestrata.errors import KubestrataError
 from kubestrata.project import Project
+from kubestrata.proxmox.connection import trust_variables
 from kubestrata.spec.load import Layer, Spec, load
 from kubestrata.ssh import open_tunnel
 
@@ -35,7 +36,7 @@ class Session:
 
     @cached_property
     def _workspace(self) -> automation.LocalWorkspace:
-        variables = environment(self.project, plugins(self.spec))
+        variables = environment(self.project, plugins(self.spec)) | trust_variables(self.spec)
         # PulumiCommand's constructor looks only on this process's PATH, and the toolchain has checked the version.
         command = object.__new__(automation.PulumiCommand)
         command.command = shutil.which("pulumi", path=variables["PATH"]) or "pulumi"

@@ -1,21 +1,67 @@
 """What the planner and the runner need to know of a node's VM."""
 
+import hashlib
+import json
+from dataclasses import asdict
 from typing import Any
 
+from kubestrata.proxmox.connection import Connection
+from kubestrata.proxmox.extra import needing_restart
 from kubestrata.spec.cluster import Cluster
 from kubestrata.spec.nodes import Node
 
 
+def cloud_init_network(node: Node) -> dict[str, str]:
+    """The node's network settings, under the keys that Proxmox keeps them."""
+    assert node.vm and node.vm.network.cidr
+    network = node.vm.network
+    settings = {
+        "ipconfig0": f"{node.ip}/{node.vm.network.cidr.prefixlen} {network.gateway or ''}",
+        **{slot.replace("net", "ipconfig"): str(nic.address or "") for slot, nic in node.vm.nics.items()},
+        "nameserver": " ".join(map(str, network.dns)),
+        "searchdomain": network.domain or "",
+    }
+    return {key: value for key, value in settings.items() if value}
+
+
 def restart_digest(cluster: Cluster, node: Node) -> str:
     """Changes exactly when a setting changes that the VM takes up only at a restart."""
-    return ""
+    if not (vm := node.vm):
+        return ""
+    # Unset values are left out, so that a key added by a later release restarts nothing.
+    settings = {
+        "cores": vm.cores,
+        "cpu_type": vm.cpu_type,
+        "memory": vm.memory,
+        "machine": vm.machine,
+        "bios": vm.bios,
+        "mtu": vm.network.mtu,
+        "nics": {slot: nic.mtu for slot, nic in vm.nics.items()},
+        "pci": {slot: [device.mapping, device.pcie, device.rombar] for slot, device in vm.pci.items()},
+        "cloud_init": cloud_init_network(node),
+        "extra": needing_restart(vm.extra),
+    }
+    text = json.dumps({key: value for key, value in settings.items() if value}, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def mounts(node: Node) -> list[dict[str, Any]]:
     """The value of `kubestrata_mounts` for mount-disks.yml, which runs whenever this changes."""
-    return []
+    if not node.vm:
+        return []
+    data = [
+        {
+            "path": disk.mount,
+            "size": disk.size,
+            "device": f"/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_drive-{slot}",
+            "filesystem": disk.filesystem,
+        }
+        for slot, disk in node.vm.disks.items()
+        if disk.mount
+    ]
+    return [{"path": "/", "size": node.vm.disk}, *sorted(data, key=lambda mount: str(mount["path"]))]
 
 
 def connection(cluster: Cluster) -> dict[str, Any]:
     """What `restart` needs to reach Proxmox: JSON, with no secret and nothing of this machine."""
-    return {}
+    return asdict(Connection.of(cluster.proxmox)) if cluster.proxmox else {}

@@ -10,6 +10,7 @@ from kubestrata.engine.environment import ensure_passphrase, environment
 from kubestrata.engine.session import plugins
 from kubestrata.errors import SpecError, ToolError
 from kubestrata.project import Project
+from kubestrata.proxmox.connection import trust_variables
 from kubestrata.spec.load import load
 
 
@@ -21,9 +22,12 @@ def command(project: Project) -> None:
     Use it as: eval "$(kubestrata env)". It also puts kubectl, helm and ansible on PATH.
     """
     needed = {"command", "kubernetes"}
+    trust: dict[str, str] = {}
     for name in project.cluster_names:
         with contextlib.suppress(SpecError):  # pulumi reports it when that cluster's stack runs
-            needed.update(plugins(load(project, name)))
+            spec = load(project, name)
+            needed.update(plugins(spec))
+            trust |= trust_variables(spec)
     for tool in ("kubectl", "helm"):
         toolchain.ensure(tool)
     try:
@@ -32,4 +36,4 @@ def command(project: Project) -> None:
         variables = environment(project, needed - {"proxmoxve"})
         say(f"warning: {error}")
     ensure_passphrase(project, variables)
-    result("\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items()))
+    result("\n".join(f"export {name}={shlex.quote(value)}" for name, value in (variables | trust).items()))

@@ -1,0 +1,106 @@
+"""The provider, and the VMs that it makes."""
+
+import asyncio
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import asdict
+
+import pulumi
+import pulumi_proxmoxve as proxmoxve
+
+from components.context import Context
+from components.proxmox.images import Images
+from components.proxmox.inspection import open_api
+from components.saved import Saved
+from kubestrata.proxmox import preparation
+from kubestrata.proxmox.api import Api
+from kubestrata.proxmox.connection import TOKEN_VARIABLE, token, trust_variables
+from kubestrata.proxmox.inputs import ignored_changes, vm_inputs
+from kubestrata.proxmox.machine import Fate, Machine, owner_line
+from kubestrata.proxmox.memory import OWNER
+from kubestrata.proxmox.sources import Download
+
+
+class Fleet:
+    def __init__(self, ctx: Context, saved: Saved, parent: pulumi.Resource) -> None:
+        proxmox = ctx.spec.cluster.proxmox
+        assert proxmox
+        self._ctx = ctx
+        self._parent = parent
+        self._lanes = proxmox.parallel_clones
+        self._created: dict[str, list[pulumi.Resource]] = defaultdict(list)
+        ctx.provider = proxmoxve.Provider(
+            "proxmox",
+            endpoint=proxmox.endpoint,
+            insecure=proxmox.insecure,
+            # The plugin reads the variable by itself, which keeps the token out of state altogether.
+            api_token=None if os.environ.get(TOKEN_VARIABLE) else pulumi.Output.secret(token(ctx.secrets)),
+            opts=pulumi.ResourceOptions(
+                parent=parent, env_var_mappings=dict.fromkeys(trust_variables(ctx.spec), "SSL_CERT_FILE")
+            ),
+        )
+        # The engine makes up the provider's id, and has saved it here before the first clone starts.
+        options = pulumi.ResourceOptions(parent=parent, ignore_changes=["input"])
+        self._owner = pulumi.Stash(OWNER, input=ctx.provider.id, opts=options).output
+        self._images = Images(ctx, saved, parent)
+
+    def add(self, machine: Machine, *, held: bool) -> pulumi.CustomResource | None:
+        name = machine.node.name
+        holder = pulumi.ComponentResource(
+            "kubestrata:cluster:Machine", f"machine/{name}", opts=pulumi.ResourceOptions(parent=self._parent)
+        )
+        # Whatever else asks for a replacement must create first, and meets the hook before any harm is done.
+        options = pulumi.ResourceOptions(
+            parent=holder, provider=self._ctx.provider, delete_before_replace=False, hooks=self._hooks(machine)
+        )
+        vm: pulumi.CustomResource | None = None
+        if held:
+            vm = self._hold(machine, options)
+            holder.register_outputs({"record": machine.record and asdict(machine.record)})
+        else:
+            vm = self._declare(machine, options)
+            holder.register_outputs({"record": vm.id.apply(lambda _: asdict(machine.wanted))})
+        if vm:
+            self._ctx.resources[f"vm/{name}"] = vm
+        return vm
+
+    def _hold(self, machine: Machine, options: pulumi.ResourceOptions) -> pulumi.CustomResource | None:
+        if not machine.live or not machine.tracked:
+            return None
+        options.ignore_changes = ["*"]
+        return proxmoxve.VmLegacy(f"vm/{machine.node.name}", node_name=machine.live.guest.host, opts=options)
+
+    def _declare(self, machine: Machine, options: pulumi.ResourceOptions) -> pulumi.CustomResource:
+        source, node = machine.source, machine.node
+        options.ignore_changes = ignored_changes(machine)
+        if machine.fate is Fate.REPLACE:
+            options.delete_before_replace = True
+            options.replace_on_changes = ["*"]
+        if machine.fate is Fate.ADOPT:
+            options.import_ = f"{machine.host}/{machine.vm.id}"
+        queue = self._created[machine.vm.storage] if source else []
+        if len(queue) >= self._lanes:
+            options.depends_on = [queue[-self._lanes]]
+        image = self._images.volume(source, machine.host) if isinstance(source, Download) else None
+        notes = f"{node.name} of the cluster {self._ctx.spec.name}, generation {node.generation}. Keep the next line."
+        description = self._owner.apply(lambda owner: f"{notes}\n\n{owner_line(owner, node.name)}")
+        inputs = vm_inputs(machine, self._ctx.spec.cluster.ssh, description, image)
+        vm = proxmoxve.VmLegacy(f"vm/{node.name}", opts=options, **inputs)
+        queue.append(vm)
+        return vm
+
+    def _hooks(self, machine: Machine) -> pulumi.ResourceHookBinding:
+        def hook(step: Callable[[Api, Machine], None]) -> list[pulumi.ResourceHook]:
+            async def call(_: pulumi.ResourceHookArgs) -> None:
+                with open_api(self._ctx) as api:
+                    await asyncio.to_thread(step, api, machine)
+
+            return [pulumi.ResourceHook(f"{step.__name__}/{machine.node.name}", call)]
+
+        for slot, size in machine.early_growth.items():
+            pulumi.log.warn(f"{slot} of {machine.node.name} also grows, to {size}Gi.")
+        return pulumi.ResourceHookBinding(
+            before_create=hook(preparation.before_create),
+            before_update=hook(preparation.before_update) if machine.early_growth or machine.dropped_settings else None,
+        )

@@ -1,0 +1,32 @@
+"""The look at Proxmox that comes before any resource is declared."""
+
+import os
+
+import pulumi
+
+from components.context import Context
+from components.saved import Saved
+from kubestrata.errors import KubestrataError, Refused
+from kubestrata.proxmox.api import Api
+from kubestrata.proxmox.connection import Connection, trust_variables
+from kubestrata.proxmox.datacenter import Datacenter
+from kubestrata.proxmox.memory import recall
+from kubestrata.proxmox.survey import Survey, Surveyor
+
+
+def open_api(ctx: Context) -> Api:
+    assert ctx.spec.cluster.proxmox
+    return Api(Connection.of(ctx.spec.cluster.proxmox), ctx.secrets, ctx.spec.root)
+
+
+def inspect(ctx: Context, saved: Saved) -> Survey:
+    if any(name not in os.environ for name in trust_variables(ctx.spec)):
+        raise KubestrataError('the provider cannot find proxmox.ca_file. Run eval "$(kubestrata env)" first.')
+    memory = recall({name: resource.outputs for name, resource in saved.items()})
+    with open_api(ctx) as api:
+        survey = Surveyor(Datacenter(api), ctx.spec.cluster, memory, pulumi.log.warn).survey(ctx.spec.nodes)
+    if survey.refusals:
+        raise Refused(*survey.refusals)
+    for warning in survey.warnings:
+        pulumi.log.warn(warning)
+    return survey

@@ -1,0 +1,57 @@
+"""How Proxmox is reached: its address, whom to trust, and the token."""
+
+import os
+import re
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from kubestrata.errors import KubestrataError
+from kubestrata.secrets import PROXMOX_TOKEN, Secrets
+from kubestrata.spec.load import Spec
+from kubestrata.spec.machines import Proxmox
+
+TOKEN_VARIABLE = "PROXMOX_VE_API_TOKEN"
+
+
+@dataclass(frozen=True)
+class Connection:
+    endpoint: str
+    ca_file: str | None = None
+    """Relative to the project's root."""
+    insecure: bool = False
+
+    @classmethod
+    def of(cls, proxmox: Proxmox) -> Self:
+        return cls(proxmox.endpoint, proxmox.ca_file, proxmox.insecure)
+
+    def tls(self, root: Path) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=root / self.ca_file if self.ca_file else None)
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Proxmox's own CA has no key usage extension
+        if self.insecure:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        return context
+
+
+def token(secrets: Secrets) -> str:
+    value = os.environ.get(TOKEN_VARIABLE) or secrets.get(PROXMOX_TOKEN)
+    if not value:
+        raise KubestrataError(
+            f"there is no Proxmox API token. Export {TOKEN_VARIABLE}, "
+            f"or run `kubestrata secret set {secrets.cluster} {PROXMOX_TOKEN}`."
+        )
+    if not re.fullmatch(r"[!-~]+@[-\w.]+![-\w.]+=[-\w]+", value, re.ASCII):
+        raise KubestrataError("the Proxmox API token is malformed. Give it as USER@REALM!NAME=SECRET.")
+    return value
+
+
+def ca_variable(cluster: str) -> str:
+    return f"KUBESTRATA_PROXMOX_CA_{cluster.upper().replace('-', '_')}"
+
+
+def trust_variables(spec: Spec) -> dict[str, str]:
+    """The provider has no argument for a CA, so the engine hands it this variable as SSL_CERT_FILE."""
+    proxmox = spec.cluster.proxmox
+    return {ca_variable(spec.name): str(spec.root / proxmox.ca_file)} if proxmox and proxmox.ca_file else {}

@@ -1,0 +1,95 @@
+"""One read-only look at a Proxmox cluster. Nothing is asked twice."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from kubestrata.proxmox.api import Api, Rejected, wait
+from kubestrata.proxmox.guests import Guest, LiveVm
+
+_CREATING = ("qmclone", "qmcreate", "qmigrate")
+
+
+@dataclass(frozen=True)
+class Storage:
+    content: frozenset[str]
+    shared: bool
+    active: bool
+    free: int
+    kind: str
+
+
+class Datacenter:
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        self._answers: dict[str, Any] = {}
+
+    def ask(self, path: str) -> Any:
+        if path not in self._answers:
+            self._answers[path] = self.api.get(path)
+        return self._answers[path]
+
+    @property
+    def hosts(self) -> dict[str, dict[str, Any]]:
+        return {host["node"]: host for host in self.ask("/nodes")}
+
+    def is_online(self, host: str) -> bool:
+        return bool(self.hosts.get(host, {}).get("status") == "online")
+
+    @cached_property
+    def guests(self) -> dict[int, Guest]:
+        """Those that the token may see."""
+        return {
+            row["vmid"]: Guest(
+                id=row["vmid"],
+                host=row["node"],
+                name=row.get("name", ""),
+                running=row.get("status") == "running",
+                is_template=bool(row.get("template")),
+                is_container=row["type"] != "qemu",
+            )
+            for row in self.api.get("/cluster/resources", type="vm")
+        }
+
+    def is_free(self, vm_id: int) -> bool:
+        """Unlike `guests`, this knows of the VMs that the token may not see."""
+        try:
+            self.api.get("/cluster/nextid", vmid=vm_id)
+        except Rejected as error:
+            if "already exists" not in str(error):
+                raise
+            return False
+        return True
+
+    def vm(self, guest: Guest) -> LiveVm:
+        return LiveVm(guest, self.ask(f"{guest.path}/config"))
+
+    def storages(self, host: str) -> dict[str, Storage]:
+        return {
+            row["storage"]: Storage(
+                content=frozenset(row["content"].split(",")),
+                shared=bool(row.get("shared")),
+                active=bool(row.get("active")),
+                free=row.get("avail", 0),
+                kind=row["type"],
+            )
+            for row in self.ask(f"/nodes/{host}/storage")
+        }
+
+    def await_creation(self, guest: Guest, tell: Callable[[str], None]) -> None:
+        """A clone goes on in Proxmox after the run that asked for it was killed."""
+
+        def over() -> bool:
+            # A clone's task bears the template's id, so any such task on the host may be the one.
+            tasks = self.api.get(f"/nodes/{guest.host}/tasks", source="active")
+            if not any(task["type"] in _CREATING for task in tasks):
+                return True
+            rows = self.api.get("/cluster/resources", type="vm")
+            host = next((row["node"] for row in rows if row["vmid"] == guest.id), None)
+            return host != guest.host or "lock" not in self.api.get(f"{guest.path}/config")
+
+        tell(f"waiting for Proxmox to finish its task on VM {guest.id}")
+        wait(over, f"the lock on VM {guest.id}")
+        self._answers.clear()
+        del self.guests

@@ -1,0 +1,80 @@
+"""A VM as Proxmox describes it."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
+
+
+@dataclass(frozen=True)
+class Guest:
+    """A row of the cluster's list of VMs and containers."""
+
+    id: int
+    host: str
+    name: str
+    running: bool
+    is_template: bool
+    is_container: bool
+
+    @property
+    def path(self) -> str:
+        return f"/nodes/{self.host}/qemu/{self.id}"
+
+
+@dataclass(frozen=True)
+class Disk:
+    storage: str
+    bytes: int
+
+    @property
+    def gib(self) -> int:
+        """The least size that may be declared for it."""
+        return math.ceil(self.bytes / 2**30)
+
+
+def options(value: object, first: str) -> dict[str, str]:
+    """Reads `a,b=c`. The one value that may come without its key is that of `first`."""
+    pairs = (part.partition("=") for part in str(value).split(",") if part)
+    return dict((key, text) if equals else (first, key) for key, equals, text in pairs)
+
+
+def slot_order(slot: str) -> tuple[str, int]:
+    bus = slot.rstrip("0123456789")
+    return bus, int(slot.removeprefix(bus))
+
+
+@dataclass(frozen=True)
+class LiveVm:
+    guest: Guest
+    config: dict[str, Any]
+    """With the changes that wait for a restart."""
+
+    @cached_property
+    def disks(self) -> dict[str, Disk]:
+        disks = {}
+        for slot in sorted(filter(re.compile(r"(ide|sata|scsi|virtio)\d+").fullmatch, self.config), key=slot_order):
+            drive = options(self.config[slot], "file")
+            if drive.get("media") != "cdrom" and "cloudinit" not in drive["file"]:
+                size = drive.get("size", "0")
+                number = size.rstrip("KMGT")
+                disks[slot] = Disk(drive["file"].partition(":")[0], int(float(number) * _UNITS[size[len(number) :]]))
+        return disks
+
+    @property
+    def boot_slot(self) -> str | None:
+        order = options(self.config.get("boot", ""), "legacy").get("order", "").split(";")
+        return next((slot for slot in (*order, self.config.get("bootdisk"), *self.disks) if slot in self.disks), None)
+
+    @property
+    def address(self) -> str | None:
+        """The static address that cloud-init gives it."""
+        address, static, _ = options(self.config.get("ipconfig0", ""), "").get("ip", "").partition("/")
+        return address if static else None
+
+    @property
+    def memory(self) -> int:
+        return int(options(self.config.get("memory", 512), "current")["current"])

@@ -1,0 +1,144 @@
+"""The provider's arguments for a VM, and those of them that must never count as a change.
+
+Every block is given: the provider fills an omitted one with defaults that override the template.
+"""
+
+import re
+from typing import Any
+
+from kubestrata.proxmox import extra
+from kubestrata.proxmox.guests import options, slot_order
+from kubestrata.proxmox.machine import Fate, Machine
+from kubestrata.proxmox.sources import CDROM_SLOT, CLOUD_INIT_SLOT, Clone
+from kubestrata.spec.cluster import Ssh
+
+
+def vm_inputs(machine: Machine, ssh: Ssh, description: object, image: object = None) -> dict[str, Any]:
+    """`description` and `image`, the volume to import, may be outputs of other resources."""
+    vm = machine.vm
+    inputs = {
+        "name": machine.node.name,
+        "vm_id": vm.id,
+        "node_name": machine.host,
+        "description": description,
+        "clone": _clone(machine),
+        "cpu": {"cores": vm.cores, "type": vm.cpu_type},
+        "memory": {"dedicated": vm.memory},
+        "machine": vm.machine,
+        "bios": vm.bios,
+        "efi_disk": {"datastore_id": vm.storage, "type": "4m"} if vm.bios == "ovmf" and not _has_efi(machine) else None,
+        "operating_system": {"type": "l26"},
+        "scsi_hardware": "virtio-scsi-single",
+        "disks": [_disk(machine, slot, image) for slot in _slots(machine)],
+        "boot_orders": [machine.boot_slot],
+        "cdrom": {"file_id": "none", "interface": CDROM_SLOT},  # the default is the host's own drive
+        "serial_devices": [{"device": "socket"}],  # cloud images panic without one when their disk grows
+        "network_devices": [
+            {"bridge": nic.bridge, "vlan_id": nic.vlan, "mtu": nic.mtu, "model": "virtio"}
+            for nic in (vm.network, *(vm.nics[slot] for slot in sorted(vm.nics)))
+        ],
+        "hostpcis": [
+            {"device": slot, "mapping": device.mapping, "pcie": device.pcie, "rombar": device.rombar}
+            for slot, device in sorted(vm.pci.items(), key=lambda item: slot_order(item[0]))
+        ],
+        "initialization": _cloud_init(machine, ssh),
+        "tags": sorted(set(vm.tags)),
+        "pool_id": vm.pool,
+        "on_boot": vm.on_boot,
+        "agent": {"enabled": False, "wait_for_ip": {"disabled": True}},
+        "hotplug": "disk,usb",  # so a new MTU waits for the node's turn, and does not replug every NIC at once
+        "reboot_after_update": False,
+        "stop_on_destroy": True,
+    }
+    return dict(_without_none(extra.merge(inputs, vm.extra)))
+
+
+def ignored_changes(machine: Machine) -> list[str]:
+    """Paths in the engine's spelling. None for a VM that is yet to be made."""
+    live, vm = machine.staying, machine.vm
+    if not live:
+        return []
+    paths = ["clone", "vm_id", "node_name", "description", "initialization.vendor_data_file_id"]
+    paths += [path for path in extra.FIXED if path != "efi_disk" or _has_efi(machine)]
+    unset = {"machine": vm.machine, "bios": vm.bios, "pool_id": vm.pool}
+    paths += [path for path, value in unset.items() if value is None]
+    # New keys go over SSH. But new network settings run cloud-init again, which must not bring old keys back.
+    if not machine.record or machine.record.network == machine.wanted.network:
+        paths.append("initialization.user_account")
+    limited = {disk["interface"] for disk in vm.extra.get("disks") or () if disk.get("speed")}
+    for index, slot in enumerate(_slots(machine)):
+        if slot in _listed(machine):
+            fields = ["file_id", "import_from"]
+            fields += [] if slot in limited else ["speed"]  # the provider's default differs from what it reads back
+            fields += ["size"] if slot in machine.early_growth else []
+            paths += [f"disks[{index}].{field}" for field in fields]
+    return [re.sub(r"_(\w)", lambda match: match[1].upper(), path) for path in paths]
+
+
+def _clone(machine: Machine) -> dict[str, Any] | None:
+    if not isinstance(machine.source, Clone):
+        return None
+    template = machine.source.template.guest
+    # With a second try, the provider takes "already exists" for success and configures whichever VM has the id.
+    once = {"full": True, "retries": 1}
+    return {"vm_id": template.id, "node_name": template.host, "datastore_id": machine.source.storage, **once}
+
+
+def _has_efi(machine: Machine) -> bool:
+    model = machine.source.template if isinstance(machine.source, Clone) else machine.staying
+    return model is not None and "efidisk0" in model.config
+
+
+def _listed(machine: Machine) -> list[str]:
+    """The disks that the provider knows, in its order."""
+    if not machine.staying:
+        return []
+    known = machine.tracked.slots if machine.tracked and machine.fate is Fate.KEEP else machine.staying.disks
+    return [slot for slot in known if slot in machine.staying.disks and slot in machine.sizes]
+
+
+def _slots(machine: Machine) -> list[str]:
+    """New disks go last: the provider matches by position, and would give one the volume of its neighbour."""
+    return list(dict.fromkeys([*_listed(machine), *sorted(machine.sizes, key=slot_order)]))
+
+
+def _disk(machine: Machine, slot: str, image: object) -> dict[str, Any]:
+    live = machine.staying.disks.get(slot) if machine.staying else None
+    return {
+        "interface": slot,
+        "size": machine.sizes[slot],
+        "datastore_id": live.storage if live else machine.storages[slot],
+        "import_from": image if slot == machine.boot_slot else None,
+        "backup": machine.vm.disks[slot].backup if slot in machine.vm.disks else True,
+        "discard": "on",
+        "iothread": slot.startswith(("scsi", "virtio")),
+    }
+
+
+def _cloud_init(machine: Machine, ssh: Ssh) -> dict[str, Any]:
+    node, vm, network = machine.node, machine.vm, machine.vm.network
+    assert network.cidr
+    first = {"address": f"{node.ip}/{network.cidr.prefixlen}", "gateway": network.gateway and str(network.gateway)}
+    further = [{"address": str(nic.address)} for _, nic in sorted(vm.nics.items()) if nic.address]
+    config = machine.staying.config if machine.staying else {}
+    drive = options(config.get(CLOUD_INIT_SLOT, ""), "file").get("file", "")
+    # What the file has never set stays as the template had it.
+    kept = {key: value for key, value in config.items() if key not in machine.dropped_settings}
+    dns = {
+        "servers": [str(server) for server in network.dns] or kept.get("nameserver", "").split() or None,
+        "domain": network.domain or kept.get("searchdomain"),
+    }
+    return {
+        "interface": CLOUD_INIT_SLOT,
+        "datastore_id": drive.partition(":")[0] if "cloudinit" in drive else vm.storage,
+        "ip_configs": [{"ipv4": address} for address in (first, *further)],
+        "dns": dns if any(dns.values()) else None,
+        "user_account": {"username": node.user or ssh.user, "keys": list(ssh.public_keys)},
+        "vendor_data_file_id": vm.vendor_data,
+    }
+
+
+def _without_none(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _without_none(value) for key, value in data.items() if value is not None}
+    return [_without_none(item) for item in data] if isinstance(data, list) else data

@@ -1,0 +1,21 @@
+"""Reads what a stack's state holds of its VMs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kubestrata.proxmox.machine import Memory, Record, Tracked
+
+OWNER = "owner"
+
+
+def recall(outputs: Mapping[str, Mapping[str, Any]]) -> Memory:
+    """From the saved resources' outputs, by resource name."""
+    records, tracked = {}, {}
+    for address, saved in outputs.items():
+        kind, _, name = address.partition("/")
+        if kind == "machine" and saved.get("record"):
+            records[name] = Record.read(saved["record"])
+        elif kind == "vm" and "vmId" in saved:
+            slots = tuple(disk["interface"] for disk in saved.get("disks") or () if disk)
+            tracked[name] = Tracked(int(saved["vmId"]), slots)
+    return Memory(outputs.get(OWNER, {}).get("output"), records, tracked)

@@ -1,0 +1,117 @@
+"""Finds what a new VM is made from, and checks that it can be made."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kubestrata.errors import Refused
+from kubestrata.proxmox.datacenter import Datacenter
+from kubestrata.proxmox.guests import Guest, LiveVm
+from kubestrata.spec.base import nearest
+from kubestrata.spec.machines import Image, Vm
+
+CDROM_SLOT = "ide0"
+CLOUD_INIT_SLOT = "ide2"
+
+
+@dataclass(frozen=True)
+class Clone:
+    template: LiveVm
+    storage: str | None
+    """None keeps the template's storage; the provider then moves the disk."""
+
+
+@dataclass(frozen=True)
+class Download:
+    image: Image
+    shared: bool
+    """Whether all hosts see one copy."""
+
+
+Source = Clone | Download
+
+
+def find_source(datacenter: Datacenter, vm: Vm, host: str) -> Source:
+    """Raises `Refused` with reasons that leave out the node's name, so that like VMs give one."""
+    require_online(datacenter, host)
+    storages = {vm.storage, *(disk.storage or vm.storage for disk in vm.disks.values())}
+    reasons = [reason for name in sorted(storages) for reason in _storage_faults(datacenter, host, name, "images")]
+    if vm.image:
+        reasons += _storage_faults(datacenter, host, vm.image.storage, "import")
+        _refuse(reasons)
+        return Download(vm.image, datacenter.storages(host)[vm.image.storage].shared)
+    try:
+        template = datacenter.vm(_find_template(datacenter, vm, host))
+    except Refused as refusal:
+        raise Refused(*reasons, *refusal.reasons) from None
+    _refuse([*reasons, *_template_faults(template, vm)])
+    home = template.guest.host
+    if home == host:
+        return Clone(template, vm.storage)
+    there = datacenter.storages(home)
+    if all(disk.storage in there and there[disk.storage].shared for disk in template.disks.values()):
+        # Proxmox clones to another host only onto shared storage.
+        return Clone(template, vm.storage if datacenter.storages(host)[vm.storage].shared else None)
+    if vm.storage not in there:
+        raise Refused(
+            f"the template {template.guest.id} is on {home}, which has no storage {vm.storage} to clone it to. "
+            f"Put a template of the same name on {host}."
+        )
+    return Clone(template, vm.storage)
+
+
+def require_online(datacenter: Datacenter, host: str) -> None:
+    if host not in datacenter.hosts:
+        raise Refused(f"Proxmox has no host {host}. It has: {', '.join(sorted(datacenter.hosts))}.")
+    if not datacenter.is_online(host):
+        raise Refused(f"the Proxmox host {host} is offline. Bring it back, or give the new VMs other hosts.")
+
+
+def _refuse(reasons: list[str]) -> None:
+    if reasons:
+        raise Refused(*reasons)
+
+
+def _storage_faults(datacenter: Datacenter, host: str, name: str, content: str) -> Iterator[str]:
+    storages = datacenter.storages(host)
+    if name not in storages:
+        fitting = ", ".join(sorted(other for other in storages if content in storages[other].content)) or "none"
+        yield f"{host} has no storage {name} that the token may use. Those with the content type {content}: {fitting}."
+    elif not storages[name].active:
+        yield f"the storage {name} is not active on {host}. Enable it, or choose another."
+    elif content not in storages[name].content:
+        wanted = ",".join(sorted(storages[name].content | {content}))
+        yield f"the storage {name} lacks the content type {content}. Run: pvesm set {name} --content {wanted}"
+
+
+def _find_template(datacenter: Datacenter, vm: Vm, host: str) -> Guest:
+    wanted = vm.template.get(host) if isinstance(vm.template, dict) else vm.template
+    if wanted is None:
+        raise Refused(f"template names none for the host {host}. Add one.")
+    guests = [guest for guest in datacenter.guests.values() if not guest.is_container]
+    named = [guest for guest in guests if wanted in (guest.name, str(guest.id))]
+    found = [guest for guest in named if guest.is_template]
+    if named and not found:
+        raise Refused(f"{wanted} is a VM, not a template. Convert it with: qm template {named[0].id}")
+    if not found:
+        hint = nearest(wanted, (guest.name for guest in guests if guest.is_template))
+        raise Refused(f"there is no template {wanted} that the token may see. Create it, or use image.{hint}")
+    found = [guest for guest in found if guest.host == host] or found
+    if len(found) > 1:
+        ids = ", ".join(f"{guest.id} on {guest.host}" for guest in found)
+        raise Refused(f"several templates are named {wanted}: {ids}. Keep one on {host}, or give an id.")
+    require_online(datacenter, found[0].host)
+    return found[0]
+
+
+def _template_faults(template: LiveVm, vm: Vm) -> Iterator[str]:
+    name = f"the template {template.guest.id}"
+    boot = template.boot_slot
+    if boot is None or boot in vm.disks or {CDROM_SLOT, CLOUD_INIT_SLOT} & template.disks.keys():
+        yield f"{name} has no boot disk in a slot that can be used. Attach it as scsi0."
+        return
+    for slot, size in {boot: vm.disk, **{slot: disk.size for slot, disk in vm.disks.items()}}.items():
+        if slot in template.disks and size < (least := template.disks[slot].gib):
+            key = "disk" if slot == boot else f"disks.{slot}.size"
+            yield f"{size}Gi is less than {slot} of {name}, and disks only grow. Declare {key}: {least}Gi or more."
+    if vm.bios == "seabios" and template.config.get("bios") == "ovmf":
+        yield f"{name} boots with UEFI. Remove bios, or set it to ovmf."
