@@ -61,6 +61,7 @@ RESERVED = {
     "node_labels": "Set the node's labels instead.",
     "node_taints": "Set the node's taints instead.",
     "serial": "Set upgrade.serial instead.",
+    "drain_timeout": "Set upgrade.drain_timeout instead.",
     "node": "Remove the node from the file instead.",
     "reset_nodes": "kubestrata sets it for a node that does not answer. Remove it.",
     "reset_confirmation": "Only `kubestrata destroy --reset-hosts` resets a cluster. Remove it.",
@@ -136,3 +137,7 @@ def declared(cluster: Cluster) -> Variables:
         for host in ("github.com", "dl.k8s.io", "storage.googleapis.com", "get.helm.sh"):
             found[f"{re.sub(r'[.](com|sh)$', '', host).replace('.', '_')}_url"] = f"{files.rstrip('/')}/{host}"
     return {name: value for name, value in found.items() if value is not None}
+
+
+def serves_api_address(name: str) -> bool:
+    return name in API_ADDRESS or name.startswith("kube_vip_") or name == "kube_proxy_strict_arp"

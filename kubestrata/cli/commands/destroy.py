@@ -1,21 +1,59 @@
 import click
 
+from kubestrata.cli.machines import live_cluster
 from kubestrata.cli.options import confirm_by_name, name_argument, result, with_project, yes_option
+from kubestrata.console import say
 from kubestrata.engine.apps import destroy_apps
 from kubestrata.engine.session import Session
+from kubestrata.lifecycle.state import Member, State, listed, names
 from kubestrata.project import Project
+from kubestrata.runner import hosts
+from kubestrata.runner.job import RECORD, Job
+from kubestrata.ssh import close_tunnel
 
 
 @click.command("destroy")
 @name_argument
 @yes_option
-@click.option("--reset-hosts", is_flag=True, help="Also wipe Kubernetes from the machines that are no VMs of ours.")
+@click.option("--reset-hosts", is_flag=True, help="Also wipe Kubernetes from the machines that are not its VMs.")
 @with_project
 def command(project: Project, name: str | None, yes: bool, reset_hosts: bool) -> None:
     """Delete the apps, then the cluster."""
     session = Session.open(project, name)
-    if not yes:
-        confirm_by_name(session.spec.name, "This deletes the apps and the cluster.")
-    destroy_apps(session, cluster_goes_too=session.spec.cluster.sandbox)
+    name = session.spec.name
+    resources = session.stack("cluster").resources()
+    installed = any(resource["urn"].endswith(f"::{RECORD}") for resource in resources)
+    state = Job.from_state(name, resources).record.target if installed else State()
+    existing = [member for member in state.members if member.roles and not member.vm_id and not state.sandbox]
+    vms = [r["urn"].rpartition("::vm/")[2] for r in resources if "::vm/" in r["urn"]]
+    fates = [f"This deletes the apps of {name}."]
+    fates += ["The sandbox is stopped and its data deleted."] if state.sandbox else []
+    fates += [f"These VMs are deleted, with their disks: {listed(vms, 50)}."] if vms else []
+    if existing:
+        fate = "is wiped from" if reset_hosts else "keeps running, unmanaged (--reset-hosts wipes it), on"
+        fates.append(f"Kubernetes {fate}: {listed(names(existing), 50)}.")
+    if yes:
+        say("\n".join(fates))
+    else:
+        confirm_by_name(name, "\n".join(fates))
+    survives = not installed or (not reset_hosts and any(member.is_control for member in existing))
+    destroy_apps(session, cluster_goes_too=not survives)
+    if reset_hosts and existing:
+        _reset(session, existing)
     session.stack("cluster").destroy()
-    result(f"{session.spec.name} is destroyed.")
+    close_tunnel(session.spec)
+    result(f"{name} is destroyed.")
+
+
+def _reset(session: Session, members: list[Member]) -> None:
+    with live_cluster(session) as live:
+        reachable = [member for member in members if hosts.answers_as_ours(live, member)]
+        for member in members:
+            if member not in reachable:
+                say(f"warning: {member.name} is not reset: it does not answer, or this cluster never installed on it.")
+        if reachable:
+            everyone = [member for member in live.record.target.members if member.roles]
+            variables = {"reset_confirmation": True, "ignore_assert_errors": True}
+            live.playbooks.run("kubespray", "reset.yml", everyone, names(reachable), variables).require(
+                names(reachable)
+            )

@@ -1,0 +1,117 @@
+"""Compares what the stack saved with the file, and comes to the record of this update or a refusal."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pulumi
+
+from components.context import Context
+from components.kubespray import fingerprint
+from components.saved import Saved
+from kubestrata import certificates, report, surroundings
+from kubestrata.kubespray import inventory, review
+from kubestrata.lifecycle.declared import declared_options, declared_state, playbook_files
+from kubestrata.lifecycle.planner import Update, plan
+from kubestrata.lifecycle.record import Record, settle
+from kubestrata.lifecycle.sequence import Conditions
+from kubestrata.lifecycle.state import State
+from kubestrata.lifecycle.wording import consequences
+from kubestrata.runner import job
+from kubestrata.runner.journal import Journal
+from kubestrata.sandbox.plane import ControlPlane
+from kubestrata.spec.nodes import Node
+
+
+@dataclass(frozen=True)
+class Decision:
+    record: Record
+    files: dict[str, str]
+    is_new: bool
+
+
+def last_record(saved: Saved) -> Record | None:
+    return Record.decode(saved[job.RECORD].outputs["input"]) if job.RECORD in saved else None
+
+
+def decide(ctx: Context, nodes: Sequence[Node], saved: Saved) -> Decision:
+    last = last_record(saved)
+    ran = saved[job.COMMAND].outputs if job.COMMAND in saved else {}
+    environment = ran.get("environment") or {}
+    finished = last is not None and environment.get(job.GENERATION_VARIABLE) == str(last.generation)
+    current = State()
+    if last:
+        vms = [name.removeprefix("vm/") for name in saved if name.startswith("vm/")]
+        current = last.target if finished else settle(last, Journal(ctx.project, last).read(), vms)
+    kubeconfig = json.loads(ran.get("stdout") or "{}").get("kubeconfig")
+    conditions = Conditions(
+        resumed=last is not None and not finished,
+        sandbox_stopped=bool(ran)
+        and current.sandbox
+        and not ControlPlane.of(environment[job.CLUSTER_ID_VARIABLE]).is_running,
+        kubeconfig_expiring=bool(kubeconfig) and certificates.needs_renewal(kubeconfig),
+    )
+    desired = _desired(ctx, nodes)
+    updates = plan(current, desired, conditions)
+    _announce(current, desired, updates, conditions)
+    update = updates[0]
+    files = inventory.render(update.target, update.target.members)
+    leaving = (member.name for member in current.members if member.name not in update.target.by_name)
+    pinned = {name: saved.get(job.host_key_address(name)) for name in leaving}
+    record = Record(
+        cluster=ctx.spec.name,
+        generation=last.generation + 1 if last else 1,
+        fingerprint=fingerprint(ctx, files),
+        baseline=current,
+        target=update.target,
+        steps=update.steps,
+        resumed=conditions.resumed,
+        held=update.held,
+        options=declared_options(ctx.spec.cluster),
+        departing_host_keys={name: key.outputs["key"] for name, key in pinned.items() if key},
+    )
+    if last and finished and not record.steps and _goal(record) == _goal(last):
+        return Decision(last, files, is_new=False)
+    return Decision(record, files, is_new=True)
+
+
+def _goal(record: Record) -> object:
+    return record.target, record.options, record.fingerprint
+
+
+def _desired(ctx: Context, nodes: Sequence[Node]) -> State:
+    spec, cluster = ctx.spec, ctx.spec.cluster
+    release = None
+    if checkout := review.checkout_of(spec):
+        review.check_versions(spec, checkout)
+        for warning in review.unknown_variables(spec, checkout):
+            pulumi.log.warn(warning)
+        release = cluster.kubespray.version or checkout.release
+    is_local = not cluster.sandbox and any(node.connection == "local" for node in nodes)
+    return declared_state(
+        cluster,
+        nodes,
+        release=release,
+        playbooks={file: surroundings.playbook_digest(spec.root / file) for file in playbook_files(cluster, nodes)},
+        secrets={key: ctx.secrets.digest(key) for key in spec.secret_keys("cluster")},
+        local_machine=surroundings.machine_identity() if is_local else None,
+    )
+
+
+def _announce(current: State, desired: State, updates: list[Update], conditions: Conditions) -> None:
+    steps = [
+        {
+            "playbook": step.playbook,
+            "limit": list(step.limit),
+            "reason": step.reason,
+            "update": number,
+            "text": f"{step} (update {number})" if len(updates) > 1 else str(step),
+        }
+        for number, update in enumerate(updates, 1)
+        for step in update.steps
+    ]
+    notes = consequences(current, desired, len(updates), resumed=conditions.resumed)
+    lines = [f"step {number}: {step['text']}" for number, step in enumerate(steps, 1)] + notes
+    if lines:
+        pulumi.log.info("\n".join(lines))
+    report.tell_cli(steps=steps, notes=notes, again=updates[0].again, stopped=conditions.sandbox_stopped)

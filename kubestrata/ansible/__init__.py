@@ -1,0 +1,1 @@
+"""Runs Ansible, and holds our own playbooks and plugins."""

@@ -1,0 +1,52 @@
+"""A process that outlives a run, however it ends, to stop its Ansible and remove its private folder."""
+
+import contextlib
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+# Ansible's workers start sessions of their own, so the run's processes are known by this variable instead.
+RUN_VARIABLE = "KUBESTRATA_RUN"
+CONTROL_SOCKETS = "cp"
+
+
+@contextlib.contextmanager
+def guarded_folder() -> Iterator[Path]:
+    """A private folder. Processes that have its path in `RUN_VARIABLE` end if this one is killed or interrupted."""
+    folder = tempfile.mkdtemp(prefix="kubestrata-")
+    null = subprocess.DEVNULL
+    argv = [sys.executable, "-P", "-m", __name__, folder]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=null, stderr=null, start_new_session=True) as guardian:
+        yield Path(folder)
+        guardian.communicate(b"finished")
+
+
+def _members(folder: str) -> Iterator[psutil.Process]:
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get(RUN_VARIABLE) == folder:
+                yield process
+
+
+def _watch(folder: str) -> None:
+    if not sys.stdin.read():
+        for _ in range(10):  # a process may fork while the others are being ended
+            processes = list(_members(folder))
+            if not processes:
+                break
+            for process in processes:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+            psutil.wait_procs(processes, timeout=0.2)
+    for socket in Path(folder, CONTROL_SOCKETS).glob("*"):
+        subprocess.run(["ssh", "-S", str(socket), "-O", "exit", "unused"], check=False)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    _watch(sys.argv[1])

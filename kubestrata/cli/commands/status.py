@@ -1,0 +1,34 @@
+import json
+
+import click
+from rich.console import Console
+from rich.table import Table
+
+from kubestrata.cli.options import name_argument, result, with_project
+from kubestrata.engine.session import Session
+from kubestrata.overview import overview
+from kubestrata.project import Project
+
+
+@click.command("status")
+@name_argument
+@click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
+@with_project
+def command(project: Project, name: str | None, as_json: bool) -> None:
+    """Show nodes, versions, releases and when the certificates expire."""
+    session = Session.open(project, name)
+    report = overview(session.kubeconfig())
+    if as_json:
+        return result(json.dumps(report, indent=2))
+    result(f"{session.spec.name}: Kubernetes {report.pop('version')} at {report.pop('server')}")
+    for title, rows in report.items():
+        if not rows:
+            reason = " (the sandbox has no kubelet)" if title == "nodes" and session.spec.cluster.sandbox else ""
+            result(f"\nNo {title}{reason}.")
+            continue
+        table = Table(*(column.upper() for column in rows[0]), box=None, pad_edge=False)
+        for row in rows:
+            table.add_row(*map(str, row.values()))
+        result("")
+        Console(markup=False, width=200).print(table)
+    return None

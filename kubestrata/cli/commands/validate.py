@@ -1,0 +1,28 @@
+import click
+
+from kubestrata.cli.options import name_argument, result, with_project
+from kubestrata.console import say
+from kubestrata.errors import KubestrataError
+from kubestrata.kubespray import review
+from kubestrata.project import Project
+from kubestrata.spec.load import load
+
+
+@click.command("validate")
+@name_argument
+@with_project
+def command(project: Project, name: str | None) -> int:
+    """Check a cluster's files, or every cluster's, offline."""
+    failed = False
+    for each in project.cluster_names if name is None and project.cluster_names else [project.choose(name)]:
+        try:
+            spec = load(project, each)
+            if checkout := review.checkout_of(spec, offline=True):
+                review.check_versions(spec, checkout)
+                for warning in review.unknown_variables(spec, checkout):
+                    say(f"warning: {warning}")
+            result(f"{each} is valid.")
+        except KubestrataError as error:
+            say(str(error))
+            failed = True
+    return int(failed)

@@ -1,0 +1,98 @@
+"""A kubespray checkout: how it is had, and what it says about itself."""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock
+
+from kubestrata import toolchain
+from kubestrata.console import say
+from kubestrata.errors import KubestrataError, ToolError
+from kubestrata.spec import reader
+
+_CHECKSUMS = "roles/kubespray_defaults/vars/main/checksums.yml"
+
+
+@dataclass(frozen=True)
+class Checkout:
+    root: Path
+
+    @classmethod
+    def find(cls, project: Path, path: str | None, release: str | None, repository: str | None) -> Self | None:
+        """The user's own, or a release that is already in the cache."""
+        root = (project / path).resolve() if path else _cached(str(release), str(repository))
+        return cls(root) if root.is_dir() else None
+
+    @classmethod
+    def obtain(cls, project: Path, path: str | None, release: str | None, repository: str | None) -> Self:
+        if found := cls.find(project, path, release, repository):
+            return found
+        if path:
+            raise KubestrataError(f"{path} is not there. Put the kubespray checkout back, or change kubespray.path.")
+        return cls(_clone(str(release), str(repository)))
+
+    @cached_property
+    def release(self) -> str:
+        version = re.search(r"^version: *['\"]?(\d+\.\d+\.\d+)", self._text("galaxy.yml"), re.MULTILINE)
+        if not version:
+            raise KubestrataError(f"{self.root / 'galaxy.yml'} gives no version. Use an unmodified kubespray checkout.")
+        return version[1]
+
+    def kubernetes_versions(self, extra_vars: dict[str, Any]) -> list[str]:
+        """Those with checksums, newest first. Only an extra variable outranks kubespray's own table."""
+        table = extra_vars.get("kubelet_checksums")
+        if not isinstance(table, dict):
+            table = reader.parse(self._text(_CHECKSUMS), _CHECKSUMS).plain().get("kubelet_checksums", {})
+        return list(dict.fromkeys(str(version) for versions in table.values() for version in versions))
+
+    @cached_property
+    def words(self) -> set[str]:
+        """Every word that could be a variable's name."""
+        return {word for text in self._sources() for word in re.findall(r"[A-Za-z_]\w*", text, re.ASCII)}
+
+    def _sources(self) -> Iterator[str]:
+        for top in ("roles", "playbooks"):
+            for folder, _, files in os.walk(self.root / top):
+                for file in files:
+                    if file.endswith((".yml", ".yaml", ".j2")):
+                        yield Path(folder, file).read_text(errors="replace")
+
+    def _text(self, file: str) -> str:
+        try:
+            return (self.root / file).read_text()
+        except OSError:
+            raise KubestrataError(
+                f"{self.root} has no {file}. Use a whole checkout of a supported kubespray."
+            ) from None
+
+
+def _cached(release: str, repository: str) -> Path:
+    return toolchain.cache_dir() / "kubespray" / f"v{release}-{hashlib.sha256(repository.encode()).hexdigest()[:8]}"
+
+
+def _clone(release: str, repository: str) -> Path:
+    target = _cached(release, repository)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if not shutil.which("git"):
+        raise ToolError("git is needed to clone kubespray. Install it, or name a checkout in kubespray.path.")
+    with FileLock(f"{target}.lock"), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        if not target.is_dir():
+            say(f"Cloning kubespray v{release}")
+            argv = ["git", "clone", "--quiet", "--depth=1", f"--branch=v{release}", "--", repository, f"{scratch}/new"]
+            done = subprocess.run(argv, capture_output=True, text=True, env=os.environ | {"GIT_TERMINAL_PROMPT": "0"})
+            if done.returncode:
+                raise ToolError(
+                    f"kubespray v{release} could not be cloned: {done.stderr.strip()}\n"
+                    "Check the version, name a mirror in kubespray.repository, or a checkout in kubespray.path."
+                )
+            Path(scratch, "new").rename(target)
+    return target

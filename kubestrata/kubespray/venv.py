@@ -1,0 +1,57 @@
+"""The virtual environment in which a checkout's own Ansible runs."""
+
+import hashlib
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+from uv import find_uv_bin
+
+from kubestrata import toolchain
+from kubestrata.console import say
+from kubestrata.errors import ToolError
+
+
+def ansible_for(checkout: Path) -> Path:
+    """The folder with the `ansible-playbook` that the checkout's requirements.txt asks for."""
+    requirements = checkout / "requirements.txt"
+    text = requirements.read_text()
+    venv = toolchain.cache_dir() / "ansible" / hashlib.sha256(text.encode()).hexdigest()[:16]
+    venv.parent.mkdir(parents=True, exist_ok=True)
+    ready = venv / "ready"
+    if not (ready.exists() and (venv / "bin/python").exists()):
+        with FileLock(f"{venv}.lock"):
+            if not (ready.exists() and (venv / "bin/python").exists()):
+                say("Installing kubespray's requirements")
+                shutil.rmtree(venv, ignore_errors=True)
+                _uv("venv", "--python", _python(text), str(venv))
+                _uv(
+                    "pip",
+                    "install",
+                    "--compile-bytecode",
+                    "--python",
+                    str(venv / "bin/python"),
+                    "-r",
+                    str(requirements),
+                )
+                ready.touch()
+    return venv / "bin"
+
+
+def _python(requirements: str) -> str:
+    """This Python if that Ansible runs on it; otherwise a version for uv to find or fetch."""
+    major = re.search(r"^ansible==(\d+)", requirements, re.MULTILINE)
+    newest = 12 if major and int(major[1]) <= 10 else 13
+    return sys.executable if sys.version_info.minor <= newest else f">=3.11,<3.{newest + 1}"
+
+
+def _uv(*arguments: str) -> None:
+    done = subprocess.run([find_uv_bin(), "--quiet", "--no-config", *arguments], capture_output=True, text=True)
+    if done.returncode:
+        raise ToolError(
+            f"kubespray's requirements could not be installed: {done.stderr.strip()}\n"
+            "Check the connection to your Python package index; UV_DEFAULT_INDEX names a mirror."
+        )

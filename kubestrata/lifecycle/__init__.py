@@ -1,0 +1,1 @@
+"""Decides what an update does to a cluster. Values in, values out: no Pulumi, network or clock."""

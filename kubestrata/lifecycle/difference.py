@@ -1,0 +1,53 @@
+"""What differs between the applied and the declared state."""
+
+from functools import cached_property
+
+from kubestrata.kubespray import variables
+from kubestrata.lifecycle.state import Member, State
+
+
+class Difference:
+    def __init__(self, current: State, desired: State) -> None:
+        self.current, self.desired = current, desired
+        self.old, self.new = current.by_name, desired.by_name
+        self.removed = [member for member in current.members if member.name not in self.new]
+        kept = [member for member in current.members if member.name in self.new]
+        self.replaced = [member for member in kept if self.new[member.name].generation > member.generation]
+        self.kept = [member for member in kept if self.new[member.name].generation <= member.generation]
+        self.staying = [member for member in self.kept if current.is_settled(member)]
+        settled = {member.name for member in (*self.staying, *self.replaced)}
+        self.joining = [member for member in desired.members if member.roles and member.name not in settled]
+
+    @property
+    def new_version(self) -> bool:
+        return (self.current.version, self.current.release) != (self.desired.version, self.desired.release)
+
+    @cached_property
+    def changed_variables(self) -> dict[str, list[Member]]:
+        """Each variable with a new value, and the members for which it has one."""
+        changed: dict[str, list[Member]] = {}
+        for member in self.staying:
+            old = variables.FIXED | self.current.variables(member)
+            new = variables.FIXED | self.desired.variables(self.new[member.name])
+            for name in sorted(old.keys() | new.keys()):
+                if old.get(name) != new.get(name) and name != "kube_version":
+                    changed.setdefault(name, []).append(member)
+        return changed
+
+    def variables_that(self, effect: variables.Effect) -> list[str]:
+        """Those of a newly added API address have their own steps, and are left out."""
+        return [
+            name
+            for name in self.changed_variables
+            if variables.effect(name) == effect and not (self.gains_address and variables.serves_api_address(name))
+        ]
+
+    @cached_property
+    def gains_address(self) -> bool:
+        return self.current.installed and not self.current.stable_address and bool(self.desired.stable_address)
+
+    @cached_property
+    def control_is_unsteady(self) -> bool:
+        """A member of etcd or the control plane is halfway in or out, or is away to be replaced."""
+        control = [member for member in self.current.members if member.is_control]
+        return not all(map(self.current.is_settled, control)) or sum(member.is_etcd for member in control) % 2 == 0

@@ -1,0 +1,67 @@
+"""Turns the difference between the applied and the declared state into updates with ordered steps."""
+
+from dataclasses import dataclass
+
+from kubestrata.errors import Refused
+from kubestrata.lifecycle.difference import Difference
+from kubestrata.lifecycle.refusals import refusals
+from kubestrata.lifecycle.sequence import Conditions, Sequence
+from kubestrata.lifecycle.state import Member, State, Step, names
+
+
+@dataclass(frozen=True)
+class Update:
+    """What one `pulumi up` does."""
+
+    target: State
+    steps: tuple[Step, ...]
+    held: tuple[str, ...]
+    """Nodes that wait for their turn to be replaced, and stay as they are."""
+    again: bool
+    """Whether another update has to follow."""
+
+
+def plan(current: State, desired: State, conditions: Conditions | None = None) -> list[Update]:
+    """One update, or more when nodes are replaced: the engine must delete a VM before its successor is made."""
+    updates = [_next_update(current, desired, conditions or Conditions())]
+    while updates[-1].again:
+        updates.append(_next_update(updates[-1].target, desired, Conditions()))
+    return updates
+
+
+def _next_update(current: State, desired: State, conditions: Conditions) -> Update:
+    change = Difference(current, desired)
+    if reasons := list(refusals(change)):
+        raise Refused(*reasons)
+    replacing = _replaced_now(change)
+    held = [member for member in change.replaced if member not in replacing]
+    away, waiting = set(names(replacing)), set(names(held))
+    # Settled members keep their places, so a newcomer is never the first of a group.
+    order = sorted(current.members, key=lambda member: current.installed and not current.is_settled(member))
+    ordered = dict.fromkeys((*names(order), *names(desired.members)))
+    members = tuple(
+        change.old[name] if name in waiting else change.new[name]
+        for name in ordered
+        if name in change.new and name not in away
+    )
+    sequence = Sequence(change, members, [*change.removed, *replacing], waiting, conditions)
+    steps = sequence.build()
+    target = desired.but(members=members, etcd_endpoints=sequence.endpoints, unfinished=sequence.postponed)
+    return Update(target, steps, names(held), again=bool(change.replaced))
+
+
+def _replaced_now(change: Difference) -> list[Member]:
+    """One member at a time, and a control node only while nothing else is asked of the control plane."""
+    current = change.current
+    if not current.installed:
+        return change.replaced
+    if halfway := [member for member in change.replaced if not current.is_settled(member)]:
+        return halfway
+    busy = (
+        any(member.is_control for member in (*change.joining, *change.removed))
+        or any(member.is_etcd and member.restart != change.new[member.name].restart for member in change.staying)
+        or change.new_version
+        or change.gains_address
+        or change.variables_that("roll")
+    )
+    return [member for member in change.replaced if not (busy and member.is_control)][:1]

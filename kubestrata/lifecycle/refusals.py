@@ -1,0 +1,125 @@
+"""Changes that would harm a running cluster, each with the way out."""
+
+from collections.abc import Iterator
+
+from kubestrata.kubespray import variables
+from kubestrata.kubespray.releases import minor, numbers
+from kubestrata.lifecycle.difference import Difference
+from kubestrata.lifecycle.state import Member, listed, names
+
+_REBUILD = "build a new cluster beside this one and move the apps"
+
+
+def refusals(change: Difference) -> Iterator[str]:
+    current, desired = change.current, change.desired
+    if current.members and current.sandbox != desired.sandbox:
+        yield "a sandbox and a real cluster cannot turn into each other. Use another name, or destroy this one first."
+        return
+    if current.local_machine and desired.local_machine and current.local_machine != desired.local_machine:
+        yield (
+            f"connection: local meant the machine {current.local_machine} when the cluster was installed, and this is "
+            f"{desired.local_machine}. Run kubestrata there, or reach that node over SSH by giving it its ip."
+        )
+    yield from _identities(change)
+    if not current.installed:
+        return
+    if desired.version is None:
+        yield "no control plane would be left. To remove the cluster, run `kubestrata destroy`."
+        return
+    yield from _versions(change)
+    yield from _fixed_settings(change)
+    yield from _control(change)
+
+
+def _identities(change: Difference) -> Iterator[str]:
+    for old in change.kept:
+        new = change.new[old.name]
+        replace = f"To replace the node, also raise its generation to {old.generation + 1}."
+        live = change.current.installed and bool(old.roles)
+        if new.generation < old.generation:
+            yield f"{old.name} is at generation {old.generation}, which cannot go down. Set it back."
+        if live and old.roles != new.roles:
+            yield f"the roles of {old.name} cannot change from {listed(old.roles)} while it is a member. {replace}"
+        # A local node that had no ip gets one in order to be reached over SSH.
+        if (live or old.vm_id) and old.ip not in (None, new.ip):
+            yield f"the address of {old.name} cannot change from {old.ip} to {new.ip}. Set it back. {replace}"
+        if (live or old.vm_id) and old.vm_id != new.vm_id:
+            was, becomes = (f"VM {each.vm_id}" if each.vm_id else "an existing machine" for each in (old, new))
+            yield f"{old.name} is {was} and cannot become {becomes}. Set it back. {replace}"
+        if live and new.local and not old.local:
+            yield f"{old.name} was installed over SSH, and this may not be that machine. Remove connection: local."
+    going = [member for member in (*change.removed, *change.replaced) if member.vm_id or change.current.installed]
+    for what, field in (("address", "ip"), ("VM id", "vm_id")):
+        owners = {getattr(old, field): old.name for old in going if getattr(old, field) and (old.roles or old.vm_id)}
+        for new in change.desired.members:
+            if (owner := owners.get(getattr(new, field), new.name)) != new.name:
+                yield (
+                    f"{new.name} takes the {what} {getattr(new, field)}, which {owner} has until this update ends. "
+                    f"Give it another, or remove {owner} in an update of its own first."
+                )
+
+
+def _versions(change: Difference) -> Iterator[str]:
+    current, desired = change.current, change.desired
+    begun = "upgrade" in current.unfinished
+    for what, old, new in (
+        ("Kubernetes", current.version, desired.version),
+        ("kubespray", current.release, desired.release),
+    ):
+        if old is None or new is None:
+            continue
+        major = numbers(old)[0]
+        if numbers(new) < numbers(old):
+            way = f"An upgrade to {old} has begun: set it back and finish" if begun else f"Keep {old}, or {_REBUILD}"
+            yield f"{what} {old} to {new} is a downgrade. {way}."
+        elif numbers(new)[0] != major or minor(new) > minor(old) + 1:
+            yield f"{what} {old} to {new} skips a minor release. Upgrade to {major}.{minor(old) + 1} first."
+        elif begun and minor(new) != minor(old):
+            yield f"the upgrade to {what} {old} is not finished. Set that version, run `up`, and go on from there."
+    if change.new_version and change.control_is_unsteady and not begun:
+        yield "a control-plane or etcd node is halfway in or out. Finish that with the old versions, then upgrade."
+
+
+def _fixed_settings(change: Difference) -> Iterator[str]:
+    for name, members in change.changed_variables.items():
+        if name == "etcd_member_name":
+            yield f"etcd_member_name of {members[0].name} cannot change. Set it back, or raise the node's generation."
+        elif name in variables.FIXED and not (change.gains_address and name in variables.API_ADDRESS):
+            old = (variables.FIXED | change.current.variables(members[0]))[name]
+            was = "" if name == "kube_encrypt_token" else f" to {'unset' if old is None else old}"
+            yield f"{name} is fixed at install. Set it back{was}, or {_REBUILD}."
+    if change.gains_address and (
+        change.new_version or "upgrade" in change.current.unfinished or change.variables_that("roll")
+    ):
+        yield "adding an API address cannot be combined with new versions or settings. Apply one, then the other."
+
+
+def _control(change: Difference) -> Iterator[str]:
+    current = change.current
+    settled = [member for member in current.members if current.is_settled(member)]
+    gone = {member.name for member in change.removed}
+    replaced = {member.name for member in change.replaced}
+
+    def remaining(members: list[Member]) -> list[Member]:
+        """Replacements go one at a time, and only after those that were removed have been made up for."""
+        return [member for member in members if member.name not in gone]
+
+    etcd = [member for member in settled if member.is_etcd]
+    quorum = len(etcd) // 2 + 1
+    if len(remaining(etcd)) < quorum:
+        yield (
+            f"etcd would lose its quorum: {len(remaining(etcd))} of its {len(etcd)} members would stay, and it needs "
+            f"{quorum}. Add members first, and swap at most {max(1, len(etcd) - quorum)} in one update."
+        )
+    declared = [member for member in change.desired.members if member.is_etcd]
+    if len(declared) < 3 and (lone := replaced.intersection(names(etcd))):
+        yield f"etcd would lose its quorum while {listed(lone)} is replaced. Grow to three etcd members first."
+    planes = [member for member in settled if member.is_control_plane]
+    declared = [member for member in change.desired.members if member.is_control_plane]
+    if not remaining(planes) or (len(declared) < 2 and replaced.intersection(names(planes))):
+        yield "no control plane would be running meanwhile. Add another control-plane node in an update of its own."
+    elif planes[0].name in gone | replaced and (not current.stable_address or "address" in current.unfinished):
+        yield (
+            f"{planes[0].name} is the first control-plane node, and the other nodes know the API by its address. "
+            "Add cluster.api (kube-vip or your own balancer) and run `up`; after that it can go."
+        )

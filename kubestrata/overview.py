@@ -1,0 +1,69 @@
+"""What `status` shows, read from the API server."""
+
+import base64
+import datetime
+import gzip
+import json
+import ssl
+from typing import Any
+from urllib.parse import urlsplit
+
+from cryptography import x509
+
+from kubestrata.certificates import client_certificate
+from kubestrata.kube import Kube, Object, active_entries
+from kubestrata.runner.nodes import NODES, is_ready
+
+_ROLE = "node-role.kubernetes.io/"
+
+
+def overview(kubeconfig: str) -> dict[str, Any]:
+    with Kube(kubeconfig) as kube:
+        return {
+            "server": kube.server,
+            "version": kube.request("GET", "/version")["gitVersion"].removeprefix("v"),
+            "nodes": [_node(node) for node in kube.items(NODES)],
+            "releases": _releases(kube),
+            "certificates": _certificates(kubeconfig),
+        }
+
+
+def _node(node: Object) -> dict[str, str]:
+    roles = [label.removeprefix(_ROLE) for label in node["metadata"].get("labels", {}) if label.startswith(_ROLE)]
+    return {
+        "node": node["metadata"]["name"],
+        "status": ("Ready" if is_ready(node) else "NotReady")
+        + (",cordoned" if node["spec"].get("unschedulable") else ""),
+        "roles": ",".join(roles) or "worker",
+        "version": node["status"].get("nodeInfo", {}).get("kubeletVersion", "").removeprefix("v"),
+    }
+
+
+def _releases(kube: Kube) -> list[dict[str, Any]]:
+    latest = {}
+    secrets = kube.items("/api/v1/secrets", labelSelector="owner=helm,status!=superseded")
+    for secret in sorted(secrets, key=lambda each: int(each["metadata"]["labels"]["version"])):
+        release = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"]))))
+        chart = release["chart"]["metadata"]
+        latest[release["namespace"], release["name"]] = {
+            "release": release["name"],
+            "namespace": release["namespace"],
+            "chart": f"{chart['name']} {chart['version']}",
+            "revision": release["version"],
+            "status": release["info"]["status"],
+        }
+    return [latest[key] for key in sorted(latest)]
+
+
+def _certificates(kubeconfig: str) -> list[dict[str, Any]]:
+    cluster, _ = active_entries(kubeconfig)
+    found = {"kubeconfig": client_certificate(kubeconfig)}
+    if authority := cluster.get("certificate-authority-data"):
+        found["authority"] = x509.load_pem_x509_certificate(base64.b64decode(authority))
+    server = urlsplit(cluster["server"])
+    if server.scheme == "https" and server.hostname and "proxy-url" not in cluster:
+        served = ssl.get_server_certificate((server.hostname, server.port or 443), timeout=20)
+        found["API server"] = x509.load_pem_x509_certificate(served.encode())
+    now = datetime.datetime.now(datetime.UTC)
+    ends = {name: certificate.not_valid_after_utc for name, certificate in found.items() if certificate}
+    return [{"certificate": name, "expires": f"{end:%Y-%m-%d}", "days": (end - now).days} for name, end in ends.items()]

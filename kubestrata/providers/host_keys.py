@@ -1,0 +1,34 @@
+"""A machine's SSH host key, trusted on first use and kept in state."""
+
+from typing import Any
+
+from pulumi import dynamic
+
+from kubestrata.secrets import CONFIG_NAMESPACE, SSH_KEY, Secrets
+
+Properties = dict[str, Any]
+
+
+class HostKeyProvider(dynamic.ResourceProvider):
+    serialize_as_secret_always = False
+
+    def configure(self, req: dynamic.ConfigureRequest) -> None:
+        self._private_key = req.config.get(f"{CONFIG_NAMESPACE}:{SSH_KEY}")
+
+    def create(self, props: Properties) -> dynamic.CreateResult:
+        from kubestrata.ssh import BASTION, Target, temporary_access  # not needed for a refresh
+
+        def target(values: Properties) -> Target:
+            return Target(values["name"], values["address"], int(values["port"]), values["user"])
+
+        bastion = target(props["bastion"]) if props.get("bastion") else None
+        known = {BASTION: props["bastion_key"]} if bastion else {}
+        secrets = Secrets("", {SSH_KEY: self._private_key} if self._private_key else {})
+        with temporary_access(bastion, known, secrets) as access:
+            key = access.scan(target(props["target"]), int(props["timeout"]))
+        return dynamic.CreateResult(props["target"]["name"], props | {"key": key})
+
+    def diff(self, _id: str, olds: Properties, news: Properties) -> dynamic.DiffResult:
+        """Only another machine is trusted anew; another way to the same one is not."""
+        changed = olds["machine"] != news["machine"]
+        return dynamic.DiffResult(changes=changed, replaces=["machine"] if changed else [])

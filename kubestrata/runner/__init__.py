@@ -1,0 +1,1 @@
+"""Carries out a planned update on the live cluster, and checks the result."""

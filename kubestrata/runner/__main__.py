@@ -1,0 +1,48 @@
+"""The command resource's script. The job comes on standard input; the stack's outputs go to standard output."""
+
+import contextlib
+import json
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+from kubestrata.console import say
+from kubestrata.errors import KubestrataError
+from kubestrata.project import Project
+from kubestrata.report import CLI_PID_VARIABLE, FAILURE_MARK
+from kubestrata.runner.job import CLUSTER_ID_VARIABLE, Job
+from kubestrata.runner.live import open_live
+from kubestrata.runner.update import run_update
+from kubestrata.secrets import Secrets
+
+
+def _callers() -> list[psutil.Process]:
+    """The provider, the engine and our CLI. Once one of them is gone, nobody would record what this run does."""
+    parents = psutil.Process().parents()
+    engine = next((index for index, parent in enumerate(parents) if parent.name() == "pulumi"), 0)
+    return parents[: engine + 1] + [parent for parent in parents if str(parent.pid) == os.environ.get(CLI_PID_VARIABLE)]
+
+
+def _end_with(callers: list[psutil.Process]) -> None:
+    with contextlib.suppress(psutil.Error):
+        while all(caller.is_running() and caller.status() != psutil.STATUS_ZOMBIE for caller in callers):
+            time.sleep(0.5)
+    os._exit(1)  # the guardian ends Ansible
+
+
+def main() -> None:
+    threading.Thread(target=_end_with, args=(_callers(),), daemon=True).start()
+    try:
+        job = Job.from_command(sys.stdin.read(), os.environ[CLUSTER_ID_VARIABLE])
+        with open_live(Project.find(Path.cwd()), job, Secrets(job.record.cluster), say) as live:
+            outputs = run_update(live)
+    except KubestrataError as error:
+        sys.exit(f"{FAILURE_MARK}\n{error}")
+    print(json.dumps(outputs))
+
+
+main()

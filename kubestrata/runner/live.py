@@ -1,0 +1,123 @@
+"""The live cluster, as one run sees it."""
+
+import base64
+import contextlib
+import json
+import socket
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from kubestrata import ssh
+from kubestrata.ansible import guardian
+from kubestrata.errors import KubestrataError, Unreachable
+from kubestrata.kube import ApiError, Kube, active_entries, write_kubeconfig
+from kubestrata.lifecycle.record import Record
+from kubestrata.lifecycle.state import Member
+from kubestrata.project import Project
+from kubestrata.runner.job import Job
+from kubestrata.runner.playbooks import Playbooks
+from kubestrata.secrets import Secrets
+
+
+@dataclass
+class Live:
+    job: Job
+    secrets: Secrets
+    playbooks: Playbooks
+    say: Callable[[str], None]
+    admin_config: str | None = None
+    """A control-plane node's admin.conf, as of the last `inspect`."""
+    etcd_views: dict[str, set[str]] = field(default_factory=dict)
+    """For each etcd host that has a quorum behind it, the peer URLs of the members that it lists."""
+    _tunnels: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def record(self) -> Record:
+        return self.job.record
+
+    def members(self, names: Sequence[str]) -> list[Member]:
+        return [self.playbooks.members[name] for name in names]
+
+    def inspect(self, members: Sequence[Member]) -> None:
+        """Asks the control nodes among these. One that is down just gives no answer."""
+        played = self.playbooks.ours("inspect.yml", [member for member in members if member.is_control])
+        files = played.results.get("kubeconfig", {})
+        first = next((files[member.name] for member in members if member.name in files), None)
+        self.etcd_views = {
+            host: {url for peer in json.loads(result["stdout"])["members"] for url in peer["peerURLs"]}
+            for host, result in played.results.get("etcd", {}).items()
+        }
+        if first is None:
+            details = "\n".join(map(str, played.last_failures.values()))
+            raise Unreachable(f"no control-plane node gave its kubeconfig.\n{details}\n  log: {played.log}")
+        self.admin_config = base64.b64decode(first["content"]).decode()
+
+    def api_address(self, member: Member) -> str:
+        """Of one node's own API server, as host:port."""
+        assert self.admin_config
+        settings = self.record.target.variables(member)
+        behind_bastion = self.record.options.bastion is not None
+        host = (None if behind_bastion else member.ssh_address) or member.peer_address
+        if host is None:
+            return str(active_entries(self.admin_config)[0]["server"]).removeprefix("https://")
+        return f"{f'[{host}]' if ':' in host else host}:{settings.get('kube_apiserver_port', 6443)}"
+
+    def kubeconfig(self, address: str) -> str:
+        assert self.admin_config
+        cluster, user = active_entries(self.admin_config)
+        return write_kubeconfig(self.record.cluster, cluster | {"server": f"https://{address}"}, user)
+
+    def reach(self, address: str) -> str:
+        """A kubeconfig that works from here: through a tunnel of this run, if there is a bastion."""
+        if self.record.options.bastion is None:
+            return self.kubeconfig(address)
+        if address not in self._tunnels:
+            with socket.create_server(("127.0.0.1", 0)) as free:
+                port = free.getsockname()[1]
+            sockets = self.playbooks.folder / guardian.CONTROL_SOCKETS
+            sockets.mkdir(exist_ok=True)
+            ssh.forward(self.playbooks.access, sockets / f"api{port}", port, address)
+            self._tunnels[address] = port
+        return self.kubeconfig(f"127.0.0.1:{self._tunnels[address]}")
+
+    def working_kubeconfig(self, members: Sequence[Member]) -> str:
+        """For the first of these whose API server is ready."""
+        if self.admin_config is None:
+            self.inspect(members)
+        addresses = [self.api_address(member) for member in members if member.is_control_plane]
+        for address in addresses:
+            with Kube(kubeconfig := self.reach(address), timeout=5) as kube:
+                if kube.is_ready():
+                    return kubeconfig
+        raise Unreachable(
+            f"no API server is ready at {', '.join(addresses)}. Check that the control plane runs, and that this "
+            "machine can reach it; if it cannot, set ssh.bastion."
+        )
+
+    def kube(self, members: Sequence[Member]) -> Kube:
+        return Kube(self.working_kubeconfig(members))
+
+    def wait(self, what: str, problems: Callable[[], Sequence[str]], timeout: int | None = None) -> None:
+        """Until there are no problems. Being unable to look is one."""
+        deadline = time.monotonic() + (self.record.options.ready_timeout if timeout is None else timeout)
+        shown = None
+        while True:
+            try:
+                found = list(problems())
+            except (Unreachable, ApiError) as error:
+                found = [str(error)]
+            if not found:
+                return
+            if time.monotonic() > deadline:
+                lines = "".join(f"\n  {problem}" for problem in found[:10])
+                raise KubestrataError(f"{what}:{lines}\nPut that right and run `up` again; it carries on.")
+            if found[0] != shown:
+                self.say(f"waiting: {(shown := found[0])}")
+            time.sleep(1)
+
+
+@contextlib.contextmanager
+def open_live(project: Project, job: Job, secrets: Secrets, say: Callable[[str], None]) -> Iterator[Live]:
+    with guardian.guarded_folder() as folder:
+        yield Live(job, secrets, Playbooks(project, job, secrets, folder, say), say)

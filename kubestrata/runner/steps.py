@@ -1,0 +1,196 @@
+"""Carries out each kind of step, and checks it."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+
+from kubestrata.errors import KubestrataError, Unreachable
+from kubestrata.lifecycle import sequence
+from kubestrata.lifecycle.state import Member, Step
+from kubestrata.proxmox import power
+from kubestrata.runner import etcd, hosts, nodes, verify
+from kubestrata.runner.live import Live
+from kubestrata.sandbox.plane import COMPONENTS, ControlPlane, install
+
+# The controller manager calls a silent node NotReady after 50 seconds.
+_NOTICE_OF_DEATH = 90
+_BUDGET_PATIENCE = 30
+
+
+def perform(live: Live, step: Step) -> None:
+    own = step.source != "project" and _ACTIONS.get(step.playbook)
+    (own or _play)(live, step)
+
+
+def _play(live: Live, step: Step, members: list[Member] | None = None, **variables: object) -> None:
+    inventory = members or live.members(step.hosts)
+    played = live.playbooks.run(step.source, step.playbook, inventory, step.limit, step.vars | variables)
+    played.require(() if step.source == "project" else step.touched)  # a user's playbook may pick its hosts
+
+
+def _join(live: Live, step: Step) -> None:
+    members = live.members(step.hosts)
+    _play(live, step)
+    live.inspect(members)
+    if any(member.is_etcd for member in live.members(step.touched)):
+        verify.etcd_has(live, members)
+    verify.members_are_well(live, members, live.members(step.touched))
+
+
+def _upgrade(live: Live, step: Step) -> None:
+    members, options = live.members(step.hosts), live.record.options
+    try:
+        with live.kube(members) as kube:
+            nodes.claim_cordons(kube, step.touched)
+    except Unreachable:
+        if not live.record.resumed:  # otherwise only this playbook brings the API back
+            raise
+    _play(live, step, serial=options.serial, drain_timeout=f"{options.drain_timeout}s")
+    live.inspect(members)
+    verify.members_are_well(live, members, live.members(step.touched))
+
+
+def _remove(live: Live, step: Step) -> None:
+    *staying, member = live.members(step.hosts)
+    etcd.require_spare(live, staying, member, for_good=True)
+    variables: dict[str, object] = {"drain_timeout": f"{live.record.options.drain_timeout}s"}
+
+    def still_running() -> list[str]:
+        with live.kube(staying) as kube:
+            running = nodes.is_ready(kube.get(f"{nodes.NODES}/{member.name}"))
+        return ["it is Ready, yet does not answer on SSH. Repair SSH, or power it off."] if running else []
+
+    if not hosts.answers_as_ours(live, member):
+        live.wait(f"{member.name} can be neither wiped nor taken for dead", still_running, _NOTICE_OF_DEATH)
+        live.say(f"{member.name} does not answer as this cluster's, so it is removed without being wiped")
+        # No kubelet will confirm that its pods have ended, so there is no point in waiting for that.
+        variables = {"reset_nodes": False, "allow_ungraceful_removal": True, "drain_timeout": "10s"}
+        # kubespray finds an etcd member by this fact, which a dead host cannot give.
+        member = member.but(host_vars=member.host_vars | {"main_access_ip": member.peer_address})
+    elif {"http_proxy", "https_proxy"} & live.record.target.variables(member).keys():
+        # no_proxy is computed from the other hosts' facts.
+        live.playbooks.run("kubespray", sequence.FACTS, [*staying, member], (), step.vars).require()
+    with live.kube(staying) as kube:
+        nodes.claim_cordons(kube, [member.name])
+    _play(live, step, [*staying, member], node=member.name, skip_confirmation=True, **variables)
+    verify.has_left(live, staying, member)
+
+
+@contextlib.contextmanager
+def _passed_over_if_down(live: Live, step: Step, error: type[KubestrataError]) -> Iterator[None]:
+    try:
+        yield
+    except error:
+        if not step.vars.get("lenient"):
+            raise
+        live.say(f"{step.playbook} is passed over: the interrupted run left the cluster unable to answer")
+
+
+def _snapshot(live: Live, step: Step) -> None:
+    with _passed_over_if_down(live, step, KubestrataError):
+        live.say(f"the etcd snapshot is {etcd.snapshot(live, live.members(step.hosts))}")
+
+
+def _budgets(live: Live, step: Step) -> None:
+    members = live.members(step.hosts)
+    settings = live.record.target.variables(members[0])
+    if settings.get("drain_nodes") is False or settings.get("drain_fallback_enabled") is True:
+        return
+    patience = min(_BUDGET_PATIENCE, live.record.options.ready_timeout)
+    with _passed_over_if_down(live, step, Unreachable), live.kube(members) as kube:
+        live.wait("a drain would never end", lambda: nodes.blocking_budgets(kube, step.touched), patience)
+
+
+def _labels(live: Live, step: Step) -> None:
+    before = live.record.baseline.by_name
+    with live.kube(live.members(step.hosts)) as kube:
+        for member in live.members(step.limit):
+            nodes.apply_labels(kube, before[member.name], member)
+
+
+def _kube_proxy(live: Live, step: Step) -> None:
+    with live.kube(live.members(step.hosts)) as kube:
+        nodes.restart_kube_proxy(kube)
+
+
+def _restart(live: Live, step: Step) -> None:
+    members, (member,) = live.members(step.hosts), live.members(step.limit)
+    assert member.vm_id
+    in_cluster = step.vars["member"]
+    boot = None
+    if in_cluster:
+        etcd.require_spare(live, [other for other in members if other != member] or members, member, for_good=False)
+    if in_cluster and member.is_node:
+        with live.kube(members) as kube:
+            nodes.claim_cordons(kube, [member.name])
+            boot = kube.request("GET", f"{nodes.NODES}/{member.name}")["status"]["nodeInfo"]["bootID"]
+        nodes.drain(live, members, member.name)
+    power.restart(live.record.options.proxmox, live.secrets, member.vm_id)
+    hosts.prepare(live, [member])
+
+    def not_back() -> list[str]:
+        # Until the kubelet reports again, the node still shows the Ready of before the restart.
+        with live.kube(members) as kube:
+            now = kube.request("GET", f"{nodes.NODES}/{member.name}")["status"]["nodeInfo"]["bootID"]
+        return [f"the kubelet of {member.name} has not reported since the restart"] if now == boot else []
+
+    if boot is not None:
+        live.wait(f"{member.name} did not come back", not_back)
+        verify.members_are_well(live, members, [member])
+    if in_cluster and member.is_etcd:
+        live.inspect(members)
+        verify.etcd_has(live, members)
+
+
+def _repoint(live: Live, step: Step) -> None:
+    address = live.record.target.stable_address
+    assert address
+    _play(live, step, kubestrata_server=f"https://{address[0]}:{address[1]}")
+
+
+def _sandbox(live: Live, step: Step) -> None:
+    plane = ControlPlane.of(live.job.cluster_id)
+    _play(live, step, kubestrata_folder=str(plane.folder), ansible_python_interpreter=sys.executable)
+
+
+def install_sandbox(version: str) -> None:
+    for component in COMPONENTS:
+        install(component, version)
+
+
+def _key_changes(live: Live, member: Member) -> object:
+    old = live.record.baseline.by_name.get(member.name, member)
+    # A key is its type and its data; the comment may change freely.
+    wanted = {tuple(key.split()[:2]) for key in member.keys}
+    dropped = [key for key in old.keys if tuple(key.split()[:2]) not in wanted]
+    return {"add": list(member.keys), "remove": dropped}
+
+
+def _keys(live: Live, step: Step) -> None:
+    _play(live, step, kubestrata_keys={member.name: _key_changes(live, member) for member in live.members(step.limit)})
+
+
+def _mount(live: Live, step: Step) -> None:
+    members = live.members(step.limit)
+    _play(
+        live,
+        step,
+        [member.but(host_vars=member.host_vars | {"kubestrata_mounts": member.mounts}) for member in members],
+    )
+
+
+_ACTIONS: dict[str, Callable[[Live, Step], None]] = {
+    sequence.INSTALL: _join,
+    sequence.SCALE: _join,
+    sequence.UPGRADE: _upgrade,
+    sequence.REMOVE: _remove,
+    sequence.SNAPSHOT: _snapshot,
+    sequence.BUDGETS: _budgets,
+    sequence.LABELS: _labels,
+    sequence.KUBE_PROXY: _kube_proxy,
+    sequence.RESTART: _restart,
+    sequence.REPOINT: _repoint,
+    sequence.SANDBOX: _sandbox,
+    sequence.KEYS: _keys,
+    sequence.MOUNT: _mount,
+}

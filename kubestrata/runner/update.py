@@ -1,0 +1,80 @@
+"""One update: prepare the machines, run the steps, check the whole, and say what the stack exports."""
+
+from typing import Any
+
+from kubestrata.errors import KubestrataError
+from kubestrata.kube import Kube, authority_fingerprint
+from kubestrata.kubespray import inventory
+from kubestrata.lifecycle import sequence
+from kubestrata.lifecycle.record import Progress, Record
+from kubestrata.runner import hosts, steps, verify
+from kubestrata.runner.journal import Journal
+from kubestrata.runner.live import Live
+from kubestrata.sandbox.plane import ControlPlane
+from kubestrata.ssh import BASTION
+
+_WITHOUT_SSH = (sequence.LABELS, sequence.BUDGETS, sequence.KUBE_PROXY, sequence.RESTART, sequence.SNAPSHOT)
+_FRESHLY_INSPECTED = (sequence.INSTALL, sequence.SCALE, sequence.UPGRADE)
+
+
+def run_update(live: Live) -> dict[str, Any]:
+    record, target = live.record, live.record.target
+    inventory.write(live.playbooks.workdir / "inventory", inventory.render(target, target.members))
+    if target.sandbox:
+        steps.install_sandbox(str(target.version))
+    else:
+        hosts.prepare(live, live.members(_hosts_needed(record)), _newcomers(record))
+    journal = Journal(live.playbooks.project, record)
+    for number, step in enumerate(record.steps, 1):
+        live.say(f"step {number} of {len(record.steps)}: {step}")
+        journal.write(Progress(started=number, done=number - 1))
+        steps.perform(live, step)
+        journal.write(Progress(started=number, done=number))
+    if target.version is None:
+        return {}
+    outputs = _sandbox_outputs(live) if target.sandbox else _cluster_outputs(live)
+    return outputs | {"cluster_id": authority_fingerprint(outputs["kubeconfig"]), "kubernetes_version": target.version}
+
+
+def _hosts_needed(record: Record) -> list[str]:
+    needed = {name for step in record.steps if step.playbook not in _WITHOUT_SSH for name in step.touched}
+    return [member.name for member in record.target.members if member.name in needed]
+
+
+def _newcomers(record: Record) -> set[str]:
+    begun = {mark for step in record.steps for mark in step.begins}
+    return {m.name for m in record.target.members if m.roles and begun & {"install", f"join:{m.name}"}}
+
+
+def _sandbox_outputs(live: Live) -> dict[str, Any]:
+    kubeconfig = ControlPlane.of(live.job.cluster_id).kubeconfig
+    with Kube(kubeconfig) as kube:
+        running = kube.request("GET", "/version")["gitVersion"]
+    if running.partition("-")[0] != f"v{live.record.target.version}":
+        raise KubestrataError(f"the sandbox runs {running}, not {live.record.target.version}. Run `up` again.")
+    live.say("the sandbox has no kubelet: pods are created and stay Pending, and nothing waits for them")
+    return {"kubeconfig": kubeconfig}
+
+
+def _cluster_outputs(live: Live) -> dict[str, Any]:
+    record = live.record
+    members = [member for member in record.target.members if member.roles]
+    if live.admin_config is None or not record.steps or record.steps[-1].playbook not in _FRESHLY_INSPECTED:
+        live.inspect(members)
+    if record.steps or record.resumed:
+        if not any(member.is_etcd and member.name in record.held for member in members):
+            verify.etcd_has(live, members)
+        verify.members_are_well(live, members, [member for member in members if member.name not in record.held])
+    stable = record.target.stable_address
+    first = next(member for member in members if member.is_control_plane)
+    address = f"{stable[0]}:{stable[1]}" if stable else live.api_address(first)
+
+    def not_serving() -> list[str]:
+        with Kube(live.reach(address), timeout=5) as kube:
+            return [] if kube.is_ready() else [f"the API server is not ready at {address}"]
+
+    live.wait("the kubeconfig would not work", not_serving)
+    if record.options.bastion is None:
+        return {"kubeconfig": live.kubeconfig(address)}
+    tunnel = {"remote": address, "host_key": live.job.host_keys[BASTION]}
+    return {"kubeconfig": live.kubeconfig(f"127.0.0.1:{record.options.tunnel_port}"), "tunnel": tunnel}

@@ -1,0 +1,92 @@
+"""Checks on the live cluster that a step did its work."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from urllib.parse import urlsplit
+
+from kubestrata.kube import ApiError, Kube
+from kubestrata.lifecycle.state import Member
+from kubestrata.runner import nodes
+from kubestrata.runner.live import Live
+
+
+def members_are_well(live: Live, hosts: Sequence[Member], members: Sequence[Member]) -> None:
+    """These are Ready at the declared version, and none is left cordoned by us. `hosts` are asked."""
+
+    def problems() -> list[str]:
+        with live.kube(hosts) as kube:
+            found = list(_node_problems(kube, members, f"v{live.record.target.version}"))
+            if not found:
+                nodes.release_cordons(kube, [member.name for member in members])
+            return found
+
+    live.wait("the cluster is not as declared", problems)
+
+
+def _node_problems(kube: Kube, members: Sequence[Member], version: str) -> Iterator[str]:
+    found = {node["metadata"]["name"]: node for node in kube.items(nodes.NODES)}
+    for member in (member for member in members if member.is_node):
+        node = found.get(member.name)
+        if node is None:
+            yield f"{member.name} is not a node of the cluster"
+        elif not nodes.is_ready(node):
+            yield f"{member.name} is not Ready"
+        elif (running := node["status"]["nodeInfo"]["kubeletVersion"]) != version:
+            yield f"{member.name} runs kubelet {running}, not {version}"
+    # A kubelet is replaced before its control plane, so its version alone does not show a finished upgrade.
+    planes = {member.name for member in members if member.is_control_plane}
+    for pod in kube.items("/api/v1/namespaces/kube-system/pods", labelSelector="tier=control-plane,component!=etcd"):
+        image = pod["spec"]["containers"][0]["image"]
+        if pod["spec"].get("nodeName") in planes and not image.partition("@")[0].endswith(f":{version}"):
+            yield f"{pod['metadata']['name']} runs {image}, not {version}"
+
+
+def etcd_has(live: Live, members: Sequence[Member]) -> None:
+    """Every etcd host among these is healthy and lists exactly these. Needs a fresh `inspect`."""
+    fresh = [True]
+
+    def problems() -> list[str]:
+        if not fresh:
+            live.inspect(members)
+        fresh.clear()
+        return list(_etcd_problems(live, [member for member in members if member.is_etcd]))
+
+    live.wait("etcd is not as declared", problems)
+
+
+def _etcd_problems(live: Live, members: Sequence[Member]) -> Iterator[str]:
+    declared = {member.peer_address for member in members}
+    for member in members:
+        if member.name not in live.etcd_views:
+            yield f"etcd on {member.name} does not answer, or has no quorum"
+            continue
+        listed = {urlsplit(url).hostname for url in live.etcd_views[member.name]}
+        if len(listed) != len(declared) or not declared - {None} <= listed:
+            yield f"etcd on {member.name} has the members {', '.join(sorted(map(str, listed)))}"
+
+
+def has_left(live: Live, staying: Sequence[Member], member: Member) -> None:
+    """Its node is gone, and nothing routes to its pods, which Kubernetes would keep as endpoints for a minute."""
+
+    def problems() -> list[str]:
+        with live.kube(staying) as kube:
+            if kube.get(f"{nodes.NODES}/{member.name}"):
+                return [f"{member.name} is still a node of the cluster"]
+            for pod in nodes.pods_on(kube, member.name):
+                path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
+                with contextlib.suppress(ApiError):  # gone already; if not, it is still an endpoint below
+                    kube.request("DELETE", path, gracePeriodSeconds="0")
+            return [
+                f"a pod of {member.name} is still in {each['metadata']['namespace']}/{each['metadata']['name']}"
+                for each in kube.items("/apis/discovery.k8s.io/v1/endpointslices")
+                if any(endpoint.get("nodeName") == member.name for endpoint in each.get("endpoints") or ())
+            ]
+
+    def still_in_etcd() -> list[str]:
+        live.inspect(staying)
+        peers = {urlsplit(url).hostname for view in live.etcd_views.values() for url in view}
+        return [f"{member.name} is still a member of etcd"] if not peers or member.peer_address in peers else []
+
+    live.wait(f"{member.name} has not left", problems)
+    if member.is_etcd:
+        live.wait(f"{member.name} has not left", still_in_etcd)

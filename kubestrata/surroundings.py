@@ -1,0 +1,25 @@
+"""Facts from this machine and the project's files that the planner takes as plain values."""
+
+import hashlib
+import socket
+from pathlib import Path
+
+# What Ansible finds by name beside a playbook.
+_PLAYBOOK_FOLDERS = ("roles", "tasks", "handlers", "vars", "files", "templates")
+
+
+def playbook_digest(playbook: Path) -> str:
+    digest = hashlib.sha256()
+    beside = sorted(path for folder in _PLAYBOOK_FOLDERS for path in (playbook.parent / folder).rglob("*"))
+    for path in (playbook, *beside):
+        name = path.relative_to(playbook.parent)
+        if path.is_file() and not any(part.startswith(".") or part == "__pycache__" for part in name.parts):
+            digest.update(name.as_posix().encode() + b"\0" + path.read_bytes().replace(b"\r\n", b"\n") + b"\0")
+    return digest.hexdigest()[:16]
+
+
+def machine_identity() -> str:
+    """Not the host name where there is a machine id, since kubespray renames the host."""
+    file = Path("/etc/machine-id")
+    identity = (file.read_text().strip() if file.is_file() else "") or socket.gethostname()
+    return hashlib.sha256(f"kubestrata {identity}".encode()).hexdigest()[:12]
