@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pulumi
@@ -11,6 +12,9 @@ from kubestrata.apps.ownership import scope_objection
 from kubestrata.apps.survey import Survey
 from kubestrata.errors import Refused
 
+# Not the loop's own: its threads may all be waiting for resources that wait for a hook.
+_WORKERS = ThreadPoolExecutor(16)
+
 
 def hook(
     name: str, action: Callable[[pulumi.ResourceHookArgs], object], *, in_preview: bool = False
@@ -18,7 +22,7 @@ def hook(
     """The names of hooks are kept in the state, and a resource cannot be deleted without its own: never rename one."""
 
     async def run(arguments: pulumi.ResourceHookArgs) -> None:
-        await asyncio.to_thread(action, arguments)
+        await asyncio.get_running_loop().run_in_executor(_WORKERS, action, arguments)
 
     return pulumi.ResourceHook(name, run, pulumi.ResourceHookOptions(on_dry_run=in_preview))
 
