@@ -1,0 +1,1 @@
+from tests.testhosts.fixture import testbed  # noqa: F401

@@ -1,0 +1,86 @@
+"""The lab example, aimed at test hosts."""
+
+import json
+import os
+import re
+import time
+from pathlib import Path
+
+import yaml
+
+from kubestrata import toolchain
+from kubestrata.kubespray.venv import ansible_for
+from kubestrata.layout import EXAMPLES
+from tests.support.project import Site
+
+
+def checkout():
+    return Path(os.environ["KUBESPRAY_DIR"]).resolve()
+
+
+def install_tools():
+    """No package registry can be reached from a test bed."""
+    toolchain.engine_environment(["command", "kubernetes"])
+    for tool in ("kubectl", "helm"):
+        toolchain.ensure(tool)
+    ansible_for(checkout())
+
+
+def lab_file(bed, nodes):
+    document = yaml.safe_load((EXAMPLES / "clusters/lab.yaml").read_text())
+    kubespray = {"path": str(checkout()), "extra_vars": bed.extra_vars()}
+    document["cluster"] |= {"kubernetes_version": "1.33.4", "kubespray": kubespray, "nodes": nodes}
+    document["apps"]["releases"]["hello"]["values"]["image"] = bed.pause_image
+    return document
+
+
+def over_ssh(n, *roles):
+    return {"roles": list(roles), "ip": f"10.77.0.1{n}"}
+
+
+class Lab(Site):
+    """A project with the cluster `lab`, whose file holds all that the tests know of it."""
+
+    @classmethod
+    def on(cls, bed, root):
+        install_tools()
+        lab = cls.create(root, prefix=bed.wrap([]))
+        lab.env |= {"KUBESTRATA_SSH_KEY": str(bed.private_key), "KUBESTRATA_TOOL_SOURCES": "path,registries"}
+        lab.copy_examples("charts")
+        return lab
+
+    def edit(self, change):
+        document = yaml.safe_load((self.root / "clusters/lab.yaml").read_text())
+        change(document["cluster"])
+        self.write("clusters/lab.yaml", document)
+
+    def apply(self, what, *arguments):
+        """Runs `up`, prints its time and recaps, and returns the playbooks of its steps."""
+        logs = self.root / ".kubestrata/lab/logs"
+        before, start = set(logs.glob("*")), time.monotonic()
+        done = self.up(*arguments)
+        print(f"\n{what}: {time.monotonic() - start:.0f} s")
+        for log in sorted(set(logs.glob("*")) - before, key=lambda path: path.stat().st_mtime):
+            if re.search(r"Z-(cluster|scale|upgrade-cluster|remove-node)\.log", log.name):
+                for recap in re.findall(r"^\S+ +: ok=.*", log.read_text(), re.MULTILINE):
+                    print(f"  {log.name}: {' '.join(recap.split())}")
+                    assert "failed=0" in recap
+        return re.findall(r"^step \d+: ([^\s:]+)", done.stderr, re.MULTILINE)
+
+
+def kubectl(host, arguments):
+    return host.run(f"/usr/local/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf {arguments}")
+
+
+def ready_nodes(host):
+    """The Ready and schedulable nodes, with their versions."""
+    return {
+        node["metadata"]["name"]: node["status"]["nodeInfo"]["kubeletVersion"]
+        for node in json.loads(kubectl(host, "get nodes -o json"))["items"]
+        if {"type": "Ready", "status": "True"}.items() <= node["status"]["conditions"][-1].items()
+        and not node["spec"].get("unschedulable")
+    }
+
+
+def ready_hello_pods(host):
+    return kubectl(host, "-n team-a get deployment hello -o jsonpath={.status.readyReplicas}")
