@@ -1,5 +1,6 @@
 """A client for the few calls that the provider does not make for us."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -42,7 +43,13 @@ class Api:
     def __exit__(self, *_: object) -> None:
         self._client.close()
 
-    def get(self, path: str, **query: str | int) -> Any:
+    def certificate(self) -> bytes | None:
+        """The server's, in DER."""
+        with contextlib.suppress(httpx.HTTPError), self._client.stream("GET", "/version") as response:
+            return bytes(response.extensions["network_stream"].get_extra_info("ssl_object").getpeercert(True))
+        return None
+
+    def get(self, path: str, /, **query: str | int) -> Any:
         return self._request("GET", path, params=query)
 
     def write(self, method: str, path: str, **form: str | int) -> None:

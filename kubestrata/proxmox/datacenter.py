@@ -25,10 +25,11 @@ class Datacenter:
         self.api = api
         self._answers: dict[str, Any] = {}
 
-    def ask(self, path: str) -> Any:
-        if path not in self._answers:
-            self._answers[path] = self.api.get(path)
-        return self._answers[path]
+    def ask(self, route: str, **query: str) -> Any:
+        key = f"{route} {query}"
+        if key not in self._answers:
+            self._answers[key] = self.api.get(route, **query)
+        return self._answers[key]
 
     @property
     def hosts(self) -> dict[str, dict[str, Any]]:
@@ -76,6 +77,10 @@ class Datacenter:
             )
             for row in self.ask(f"/nodes/{host}/storage")
         }
+
+    def bridges(self, host: str) -> dict[str, str]:
+        """The type of each bridge and VNet that the token may use."""
+        return {row["iface"]: row["type"] for row in self.ask(f"/nodes/{host}/network", type="any_bridge")}
 
     def await_creation(self, guest: Guest, tell: Callable[[str], None]) -> None:
         """A clone goes on in Proxmox after the run that asked for it was killed."""

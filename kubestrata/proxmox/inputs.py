@@ -85,8 +85,7 @@ def _clone(machine: Machine) -> dict[str, Any] | None:
 
 
 def _has_efi(machine: Machine) -> bool:
-    model = machine.source.template if isinstance(machine.source, Clone) else machine.staying
-    return model is not None and "efidisk0" in model.config
+    return machine.basis is not None and "efidisk0" in machine.basis.config
 
 
 def _listed(machine: Machine) -> list[str]:
@@ -120,19 +119,19 @@ def _cloud_init(machine: Machine, ssh: Ssh) -> dict[str, Any]:
     assert network.cidr
     first = {"address": f"{node.ip}/{network.cidr.prefixlen}", "gateway": network.gateway and str(network.gateway)}
     further = [{"address": str(nic.address)} for _, nic in sorted(vm.nics.items()) if nic.address]
-    config = machine.staying.config if machine.staying else {}
-    drive = options(config.get(CLOUD_INIT_SLOT, ""), "file").get("file", "")
+    config = machine.basis.config if machine.basis else {}
+    drive = options(config.get(CLOUD_INIT_SLOT, ""), "file").get("file", "") if machine.staying else ""
     # What the file has never set stays as the template had it.
     kept = {key: value for key, value in config.items() if key not in machine.dropped_settings}
     dns = {
-        "servers": [str(server) for server in network.dns] or kept.get("nameserver", "").split() or None,
-        "domain": network.domain or kept.get("searchdomain"),
+        "servers": [str(server) for server in network.dns] or kept.get("nameserver", "").split(),
+        "domain": network.domain or kept.get("searchdomain", ""),
     }
     return {
         "interface": CLOUD_INIT_SLOT,
         "datastore_id": drive.partition(":")[0] if "cloudinit" in drive else vm.storage,
         "ip_configs": [{"ipv4": address} for address in (first, *further)],
-        "dns": dns if any(dns.values()) else None,
+        "dns": dns if any(dns.values()) or {"nameserver", "searchdomain"} & config.keys() else None,
         "user_account": {"username": node.user or ssh.user, "keys": list(ssh.public_keys)},
         "vendor_data_file_id": vm.vendor_data,
     }

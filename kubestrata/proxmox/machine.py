@@ -91,9 +91,13 @@ class Machine:
         return self.live if self.fate in (Fate.KEEP, Fate.ADOPT) else None
 
     @property
+    def basis(self) -> LiveVm | None:
+        """What the declared settings are laid over: the VM itself, or its template."""
+        return self.source.template if isinstance(self.source, Clone) else self.staying
+
+    @property
     def boot_slot(self) -> str:
-        model = self.source.template if isinstance(self.source, Clone) else self.staying
-        return (model and model.boot_slot) or "scsi0"
+        return (self.basis and self.basis.boot_slot) or "scsi0"
 
     @property
     def sizes(self) -> dict[str, int]:

@@ -147,7 +147,7 @@ class Surveyor:
                 return None
             raise Refused(
                 f"the id {vm_id} of {name} is taken by a VM that the token may not see. Choose another id; "
-                "if it is this node's VM, `kubestrata doctor` says what to grant."
+                "if it is this node's, let its clone finish, or grant what `kubestrata doctor` asks for."
             )
         if self.memory.owner and not guest.is_container and self.datacenter.is_online(guest.host):
             live = self.datacenter.vm(guest)

@@ -1,0 +1,86 @@
+"""A project whose cluster file a test edits, and the Proxmox that it points to."""
+
+import copy
+from dataclasses import dataclass
+from ipaddress import IPv4Address
+
+from kubestrata.proxmox.api import Api
+from kubestrata.proxmox.connection import Connection
+from kubestrata.proxmox.datacenter import Datacenter
+from kubestrata.secrets import PROXMOX_TOKEN, Secrets
+from kubestrata.spec.load import load_file
+from tests.support.project import Site
+
+KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB first@example.net"
+OTHER_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAICAgICAgICAgICAgICAgICAgICAgICAgICAgICAgIC second@example.net"
+IMAGE = {"url": "https://images.example.net/20260101/cloud.img", "sha256": "ab" * 32}
+NEWER_IMAGE = {"url": "https://images.example.net/20260601/cloud.img", "sha256": "cd" * 32}
+
+
+@dataclass
+class Lab:
+    site: Site
+    proxmox: dict
+    token: str
+    first_id: int = 201
+    first_ip: str = "127.0.1.11"
+
+    def __post_init__(self):
+        self.site.env["PROXMOX_VE_API_TOKEN"] = self.token
+        self.cluster = {"ssh": {"user": "ops", "public_keys": [KEY]}, "proxmox": copy.deepcopy(self.proxmox)}
+        self.edit({})
+
+    def edit(self, changes):
+        """Sets dotted keys under `cluster:`. None removes one."""
+        for path, value in changes.items():
+            *parents, last = path.split(".")
+            place = self.cluster
+            for key in parents:
+                place = place.setdefault(key, {})
+            if value is None:
+                del place[last]
+            else:
+                place[last] = copy.deepcopy(value)
+        self.site.write("clusters/lab.yaml", {"cluster": self.cluster})
+
+    def pool(self, name, count, offset=0, **keys):
+        numbers = {"first_ip": str(IPv4Address(self.first_ip) + offset), "first_vm_id": self.first_id + offset}
+        self.edit({f"node_pools.{name}": {"count": count, **numbers, "vm": {}, **keys}})
+
+    def kubernetes(self):
+        self.edit({"kubernetes_version": "1.34.3", "kubespray.version": "2.30.0"})
+
+    @property
+    def spec(self):
+        return load_file(self.site.root, "clusters/lab.yaml")
+
+    @property
+    def secrets(self):
+        return Secrets("lab", {PROXMOX_TOKEN: self.token})
+
+    def api(self):
+        return Api(Connection.of(self.spec.cluster.proxmox), self.secrets, self.site.root)
+
+    def vms(self):
+        """The live VMs in this lab's range of ids, by name."""
+        with self.api() as api:
+            datacenter = Datacenter(api)
+            ours = (guest for guest in datacenter.guests.values() if 0 <= guest.id - self.first_id < 10)
+            return {guest.name: datacenter.vm(guest) for guest in ours}
+
+    def lives(self):
+        """A new VM has another MAC address, and a restarted one another process."""
+        with self.api() as api:
+            return {
+                name: (vm.config["net0"].split(",")[0], api.get(f"{vm.guest.path}/status/current").get("pid"))
+                for name, vm in self.vms().items()
+            }
+
+    def fields(self):
+        """The plan's changed fields by address, or the action where there are none."""
+        return {change["address"]: change["fields"] or change["action"] for change in self.site.plan()["changes"]}
+
+    def grant_what_doctor_asks(self, pve):
+        for line in self.site.run("doctor", code=1).stdout.splitlines():
+            if line.strip().startswith("pveum"):
+                pve.access.pveum(line.strip())

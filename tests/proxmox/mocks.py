@@ -1,0 +1,115 @@
+"""Runs the machines' program under Pulumi's mocks, which need no engine and no plugin."""
+
+import asyncio
+import contextvars
+import logging
+import os
+from dataclasses import dataclass, field
+from unittest import mock
+
+import pulumi
+from pulumi.runtime import mocks, rpc
+
+from components.context import Context
+from components.machines import Machines, inspect_machines
+from components.saved import SavedResource
+from kubestrata.project import Project
+from kubestrata.proxmox.connection import trust_variables
+
+OWNER = "5e1f0c9a-owner"
+
+
+@dataclass
+class Run:
+    """What the program declared, by resource name."""
+
+    inputs: dict = field(default_factory=dict)
+    requests: dict = field(default_factory=dict)
+    saved: dict = field(default_factory=dict)
+    nodes: dict = field(default_factory=dict)
+    warnings: list = field(default_factory=list)
+    hooks: dict = field(default_factory=dict)
+
+    def after(self, name):
+        return [urn.rpartition("::")[2] for urn in self.requests[name].dependencies if "::vm/" in urn]
+
+    def call_hook(self, name):
+        asyncio.run(self.hooks[name](None))
+
+
+class Provider(pulumi.runtime.Mocks):
+    def __init__(self, run):
+        self.run = run
+
+    def call(self, args):
+        raise AssertionError(f"the program invoked {args.token}")
+
+    def new_resource(self, args):
+        self.run.inputs[args.name] = args.inputs
+        outputs = {"output": OWNER} if args.name == "owner" else args.inputs
+        self.run.saved[args.name] = SavedResource(args.typ, outputs)
+        return f"{args.name}-id", outputs
+
+
+class Monitor(mocks.MockMonitor):
+    def RegisterResource(self, request):
+        self.mocks.run.requests[request.name] = request
+        return super().RegisterResource(request)
+
+    def RegisterResourceOutputs(self, request):
+        outputs = rpc.deserialize_properties(request.outputs)
+        self.mocks.run.saved[request.urn.rpartition("::")[2]] = SavedResource("component", outputs)
+        return super().RegisterResourceOutputs(request)
+
+
+class Warnings(logging.Logger):
+    def __init__(self, lines):
+        super().__init__("warnings")
+        self.warning = lines.append
+
+
+def declare(lab, saved=None, *, absent=(), held=(), environment=None):
+    run, spec, hook = Run(), lab.spec, pulumi.ResourceHook
+
+    def remember(name, function):
+        run.hooks[name] = function
+        return hook(name, function)
+
+    @pulumi.runtime.test
+    def program():
+        ctx = Context(Project(lab.site.root), spec, lab.secrets)
+        run.nodes = {node.name: node for node in inspect_machines(ctx, saved or {})}
+        Machines(ctx, [node for node in run.nodes.values() if node.name not in absent], held, saved or {})
+
+    def in_own_loop():
+        with asyncio.Runner():
+            provider = Provider(run)
+            pulumi.runtime.settings.set_root_resource(None)
+            pulumi.runtime.set_mocks(provider, "site", "lab-cluster", False, Warnings(run.warnings), Monitor(provider))
+            program()
+
+    variables = trust_variables(spec) if environment is None else environment
+    with mock.patch.dict(os.environ, variables), mock.patch.object(pulumi, "ResourceHook", remember):
+        contextvars.copy_context().run(in_own_loop)
+    return run
+
+
+def apply(lab, pve):
+    """A first `up`: gives the simulator the VMs that the provider would have made, and returns the state."""
+    run = declare(lab)
+    for name, vm in run.inputs.items():
+        if name.startswith("vm/"):
+            vm_id, seed = int(vm["vmId"]), vm["initialization"]
+            config = {
+                "name": vm["name"],
+                "description": vm["description"],
+                "cores": int(vm["cpu"]["cores"]),
+                "memory": str(int(vm["memory"]["dedicated"])),
+                "boot": f"order={vm['bootOrders'][0]}",
+                "ide2": f"{seed['datastoreId']}:vm-{vm_id}-cloudinit,media=cdrom",
+                **{f"ipconfig{n}": f"ip={ip['ipv4']['address']}" for n, ip in enumerate(seed["ipConfigs"])},
+            }
+            for n, disk in enumerate(vm["disks"]):
+                config[disk["interface"]] = f"{disk['datastoreId']}:vm-{vm_id}-disk-{n},size={int(disk['size'])}G"
+            pve.add_guest(vm_id, vm["nodeName"], config, running=True)
+    return run.saved

@@ -1,0 +1,205 @@
+"""Hosts, storages, guests and tasks, and the handles by which a test disturbs them."""
+
+import itertools
+import re
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+from tests.proxmox.simulator.access import Access
+
+GIB = 2**30
+
+
+class Failure(Exception):
+    def __init__(self, message, status=500, errors=None):
+        super().__init__(message)
+        self.status, self.errors = status, errors
+
+
+def invalid(key, message):
+    return Failure("Parameter verification failed.", 400, {key: message})
+
+
+@dataclass
+class Host:
+    online: bool = True
+    cores: int = 32
+    memory: int = 256 * GIB
+    bridges: tuple = ("vmbr0", "vmbr1")
+
+
+@dataclass
+class Storage:
+    content: str
+    kind: str
+    shared: bool = False
+    size: int = 8192 * GIB
+    hosts: tuple = ()
+    """Empty for all."""
+    copies: int = 99
+    """How many clones it takes at once before its lock times out."""
+    files: dict = field(default_factory=dict)
+    """Sizes by (host, volume); the host is None on shared storage."""
+
+    def place(self, host):
+        return None if self.shared else host
+
+
+@dataclass
+class Guest:
+    id: int
+    host: str
+    config: dict
+    birth: int
+    """Tells it from an earlier VM of the same id."""
+    kind: str = "qemu"
+    pool: str | None = None
+    running: bool = False
+    boots: int = 0
+    pending: dict = field(default_factory=dict)
+    """None stands for a key that goes at the next start."""
+
+    @property
+    def upcoming(self):
+        return {key: value for key, value in (self.config | self.pending).items() if value is not None}
+
+
+@dataclass
+class Task:
+    upid: str
+    host: str
+    kind: str
+    outcome: str | None = None
+
+
+@dataclass
+class Gate:
+    """Holds a task half way."""
+
+    reached: threading.Event = field(default_factory=threading.Event)
+    opened: threading.Event = field(default_factory=threading.Event)
+
+
+class Simulator:
+    def __init__(self, hosts=("pve1", "pve2", "pve3"), version="9.0.10"):
+        self.version = version
+        self.hosts = {name: Host() for name in hosts}
+        self.storages = {
+            "local": Storage("iso,import,snippets", "dir"),
+            "local-lvm": Storage("images,rootdir", "lvmthin"),
+            "ceph": Storage("images", "rbd", shared=True),
+            "nas": Storage("images,import", "nfs", shared=True),
+        }
+        self.guests = {}
+        self.pools = set()
+        self.mappings = {}
+        """The hosts that have each PCI mapping."""
+        self.firewall = {}
+        self.urls = {}
+        """(sha256, bytes) of what the hosts can download."""
+        self.access = Access()
+        self.tasks = {}
+        self.writes = []
+        """(method, path, parameters) of every request that was no GET."""
+        self.unmodelled = []
+        self.asked_for_tasks = threading.Event()
+        self.clone_seconds = 0
+        self.copying = Counter()
+        self.most_copying = Counter()
+        self.listener = lambda event, guest: None
+        """Hears start, stop and delete, inside their tasks."""
+        self.lock = threading.RLock()
+        self.numbers = itertools.count(1)
+        self._faults = []
+        self._gates = {}
+
+    def add_guest(self, vm_id, host, config, **options):
+        self.guests[vm_id] = Guest(vm_id, host, config, next(self.numbers), **options)
+        return self.guests[vm_id]
+
+    def add_template(self, vm_id, name, host="pve1", storage="local-lvm", slot="scsi0", size="3584M", **config):
+        """As `qm importdisk` of a cloud image leaves it."""
+        base = {
+            "name": name,
+            "template": 1,
+            "cores": 1,
+            "memory": "2048",
+            "scsihw": "virtio-scsi-pci",
+            "boot": f"order={slot}",
+            slot: f"{storage}:base-{vm_id}-disk-0,size={size}",
+            "ide2": f"{storage}:vm-{vm_id}-cloudinit,media=cdrom",
+            "net0": "virtio=BC:24:11:00:00:00,bridge=vmbr0",
+            "ipconfig0": "ip=dhcp",
+            "serial0": "socket",
+            "vga": "serial0",
+        }
+        return self.add_guest(vm_id, host, base | config)
+
+    def named(self, name):
+        (guest,) = (guest for guest in self.guests.values() if guest.config.get("name") == name)
+        return guest
+
+    @property
+    def births(self):
+        """Equal before and after if no VM was made or replaced."""
+        return {guest.id: guest.birth for guest in self.guests.values()}
+
+    def fail(self, pattern, message, status=500):
+        """The next request that matches `METHOD /path`, or the next task that matches `task KIND`, fails."""
+        self._faults.append((re.compile(pattern), Failure(message, status)))
+
+    def trip(self, event):
+        for fault in self._faults:
+            if fault[0].fullmatch(event):
+                self._faults.remove(fault)
+                raise fault[1]
+
+    def hold(self, kind, vm_id):
+        """The next task of this kind for this VM waits until the gate is opened."""
+        return self._gates.setdefault((kind, str(vm_id)), Gate())
+
+    def host(self, name):
+        if name not in self.hosts:
+            raise Failure(f"hostname lookup '{name}' failed - failed to get address info")
+        if not self.hosts[name].online:
+            raise Failure("No route to host", 595)
+        return self.hosts[name]
+
+    def storages_on(self, host):
+        return {name: one for name, one in self.storages.items() if not one.hosts or host in one.hosts}
+
+    def storage(self, name, host, content=None):
+        if name not in self.storages_on(host):
+            raise Failure(f"storage '{name}' is not available on node '{host}'")
+        if content and content not in self.storages[name].content.split(","):
+            raise Failure(f"storage '{name}' does not support content-type '{content}'")
+        return self.storages[name]
+
+    def start_task(self, host, kind, subject, finish, *, work=None, undo=None, makes=None):
+        """`work` runs beside other requests; `finish`, or `undo` after a failure, runs alone."""
+        number = next(self.numbers)
+        upid = f"UPID:{host}:{number:08X}:{number:08X}:{int(time.time()):08X}:{kind}:{subject}:{self.access.token_id}:"
+        task = self.tasks[upid] = Task(upid, host, kind)
+        gate = self._gates.pop((kind, makes or subject), None)
+
+        def run():
+            try:
+                if gate:
+                    gate.reached.set()
+                    gate.opened.wait(300)
+                self.trip(f"task {kind}")
+                if work:
+                    work()
+                with self.lock:
+                    finish()
+                task.outcome = "OK"
+            except Exception as error:
+                with self.lock:
+                    if undo:
+                        undo()
+                task.outcome = str(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return upid
