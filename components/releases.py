@@ -1,6 +1,5 @@
 """Helm releases."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,10 +9,11 @@ from components.context import Context
 from components.guards import hook
 from kubestrata.apps import revisions
 from kubestrata.apps.autoscaling import write_post_renderer
-from kubestrata.apps.charts import chart_definitions, chart_digest, chart_path
+from kubestrata.apps.charts import chart_digest, chart_path
+from kubestrata.apps.definitions import chart_definitions
 from kubestrata.apps.model import HelmRelease, Object
+from kubestrata.apps.nulls import without_nulled_defaults
 from kubestrata.apps.survey import Survey
-from kubestrata.apps.values import only_nulls
 from kubestrata.spec.strings import fill_secrets, secret_keys
 
 _TYPE = "kubernetes:helm.sh/v3:Release"
@@ -24,7 +24,10 @@ _HISTORY = 10  # as the Helm CLI keeps
 def fetch_charts(ctx: Context, survey: Survey) -> dict[str, str]:
     """The charts' paths by address."""
     releases = (release for release in survey.declared.releases.values() if not survey.is_handed_over(release))
-    return {release.address: chart_path(ctx.project, release, ctx.secrets) for release in releases}
+    return {
+        release.address: without_nulled_defaults(ctx.project, release, chart_path(ctx.project, release, ctx.secrets))
+        for release in releases
+    }
 
 
 class Releases(pulumi.ComponentResource):
@@ -58,15 +61,13 @@ class Releases(pulumi.ComponentResource):
         values = fill_secrets(release.values, self._ctx.secrets.require)
         last = self._survey.revisions.get(release.address)
         wait = settings.wait and not self._sandbox
-        nulls = only_nulls(release.values)
         return {
             "chart": chart,
             "description": revisions.description(
                 self._survey.ownership.owner, chart_digest(self._ctx.project.root / chart), last
             ),
             "values": pulumi.Output.secret(values) if secret_keys(release.values) else values,
-            # The engine drops nulls from inputs, but not from a file.
-            "valueYamlFiles": [pulumi.StringAsset(json.dumps(nulls, sort_keys=True))] if nulls else None,
+            # Or the provider drops empty lists too.
             "allowNullValues": True,
             # With no values at all, Helm would keep those of the last revision.
             "resetValues": True,
@@ -89,7 +90,7 @@ class Releases(pulumi.ComponentResource):
         if (last := revisions.latest_revision(live.kube, release)) and last.is_stuck:
             revisions.mark_failed(live.kube, last)
         if release.settings.upgrade_crds and last:
-            for body in chart_definitions(release, project.root / self._charts[release.address]):
+            for body in chart_definitions(project.root / self._charts[release.address], release.values):
                 live.kube.apply(f"{_DEFINITIONS}/{body['metadata']['name']}", body)
         project.make_private(self._ctx.spec.name, "post-renderers")
         write_post_renderer(self._post_renderer(release), live, release.namespace)

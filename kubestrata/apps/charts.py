@@ -1,22 +1,24 @@
 """Gets charts onto the disk with the Helm CLI, so that no login reaches the state and previews need no repository."""
 
 import base64
+import contextlib
 import fnmatch
 import hashlib
 import json
 import os
 import subprocess
+import tarfile
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import yaml
+
 from kubestrata import toolchain
-from kubestrata.apps.model import CRD, HelmRelease, Object
+from kubestrata.apps.model import HelmRelease
 from kubestrata.errors import KubestrataError
 from kubestrata.project import Project
 from kubestrata.secrets import Secrets
-from kubestrata.spec import reader
-from kubestrata.spec.apps import read_object
 from kubestrata.spec.strings import fill_secrets
 
 _PATIENCE = 300
@@ -61,7 +63,7 @@ def _pull(root: Path, release: HelmRelease, secrets: Secrets, download: Path, lo
     _helm(failure, "pull", reference, f"--version={settings.version}", f"--destination={download}", *flags)
 
 
-def _helm(failure: str, *arguments: str) -> str:
+def _helm(failure: str, *arguments: str) -> None:
     argv = [str(toolchain.ensure("helm")), *arguments]
     try:
         done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_PATIENCE)
@@ -71,7 +73,6 @@ def _helm(failure: str, *arguments: str) -> str:
         causes = [line for line in done.stdout.splitlines() if line.startswith("\t")] or done.stderr.splitlines()[-1:]
         cause = " ".join("".join(causes).removeprefix("Error: ").split()).rstrip(".")
         raise KubestrataError(f"{failure}: {cause}. Check its repository, chart, version and login.")
-    return done.stdout
 
 
 def chart_digest(chart: Path) -> str:
@@ -98,14 +99,15 @@ def _chart_files(chart: Path) -> Iterator[Path]:
         yield from (path for name in files if kept(path := Path(folder, name)) and path.is_file())
 
 
-def chart_definitions(release: HelmRelease, chart: Path) -> list[Object]:
-    """The CRDs in the `crds/` folders of a chart and its subcharts."""
-    text = _helm(f"{release.address}: its chart cannot be read", "show", "crds", str(chart))
-    # Helm before 3.19 joins the files without a separator.
-    text = (
-        text.replace("\napiVersion:", "\n---\napiVersion:")
-        if text.count("\napiVersion:") > text.count("\n---")
-        else text
-    )
-    bodies = (read_object(document.plain()) for document in reader.parse_all(text, f"{release.chart}/crds"))
-    return [body for body in bodies if isinstance(body, dict) and body.get("kind") == CRD]
+@contextlib.contextmanager
+def unpacked(chart: Path) -> Iterator[Path]:
+    """A chart's folder, for reading."""
+    try:
+        if chart.is_dir():
+            yield chart
+            return
+        with tempfile.TemporaryDirectory() as scratch, tarfile.open(chart) as archive:
+            archive.extractall(scratch, filter="data")
+            yield next(Path(scratch).iterdir())
+    except (yaml.YAMLError, tarfile.TarError, OSError) as error:
+        raise KubestrataError(f"the chart {chart.name} cannot be read: {error}. See what `helm lint` says.") from None

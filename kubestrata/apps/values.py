@@ -48,9 +48,3 @@ def _set(holder: Any, path: list[str | int], value: Any) -> Any:
     items += [None] * (step + 1 - len(items))
     items[step] = _set(items[step], rest, value)
     return items
-
-
-def only_nulls(values: Object) -> Object:
-    """The keys that are null, with the mappings that lead to them."""
-    inner = {key: only_nulls(value) if isinstance(value, dict) else value for key, value in values.items()}
-    return {key: value for key, value in inner.items() if value is None or (isinstance(value, dict) and value)}

@@ -37,7 +37,7 @@ def up_apps(session: Session) -> Outcome:
     with _secrets_masked(session):
         outcome = stack.up()
     if outcome.report.get("verify_access"):
-        with Kube(kubeconfig) as kube:
+        with Kube(kubeconfig, directory=session.project.root) as kube:
             if broken := broken_promises(Live(kube), session.spec.apps.access):
                 raise KubestrataError("\n".join(broken))
     return _with_adoptions(outcome)
@@ -60,7 +60,7 @@ def destroy_apps(session: Session, *, cluster_goes_too: bool) -> Outcome:
 
 
 def _was_rebuilt(session: Session, kubeconfig: str) -> bool:
-    with Kube(kubeconfig) as kube:
+    with Kube(kubeconfig, directory=session.project.root) as kube:
         identity = Live(kube).identity
     saved = (
         each["inputs"]["input"] for each in session.stack("apps").resources() if each["urn"].endswith("Stash::record")
