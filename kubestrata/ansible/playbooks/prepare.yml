@@ -7,6 +7,7 @@
   vars:
     claim: "{{ kubestrata_claims[inventory_hostname] | default('') }}"
     claim_file: "{{ kubestrata_claim_file | default('/etc/kubestrata-node') }}"
+    cloud: "{{ kubestrata_cloud_dir | default('/etc/cloud/cloud.cfg.d') | quote }}"
     config: "{{ kube_config_dir | default('/etc/kubernetes') }}"
   tasks:
     - name: Wait for cloud-init, the package lock, and a kubeadm that an interrupted run left
@@ -28,9 +29,9 @@
           sleep 1; waited=$((waited + 1))
         done
         {% if inventory_hostname in kubestrata_vms %}
-        if [ -d /etc/cloud/cloud.cfg.d ] && [ -w /etc/cloud/cloud.cfg.d ]; then
+        if [ -d {{ cloud }} ] && [ -w {{ cloud }} ]; then
           # Proxmox makes every cloud-init edit a first boot, which would renew the pinned host keys.
-          echo 'ssh_deletekeys: false' > /etc/cloud/cloud.cfg.d/99-kubestrata.cfg
+          echo 'ssh_deletekeys: false' > {{ cloud }}/99-kubestrata.cfg
         fi
         {% endif %}
         true
