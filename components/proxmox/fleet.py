@@ -91,16 +91,18 @@ class Fleet:
         return vm
 
     def _hooks(self, machine: Machine) -> pulumi.ResourceHookBinding:
-        def hook(step: Callable[[Api, Machine], None]) -> list[pulumi.ResourceHook]:
+        def hook(step: Callable[[Api, Machine], None]) -> pulumi.ResourceHook:
             async def call(_: pulumi.ResourceHookArgs) -> None:
                 with open_api(self._ctx) as api:
                     await asyncio.to_thread(step, api, machine)
 
-            return [pulumi.ResourceHook(f"{step.__name__}/{machine.node.name}", call)]
+            return pulumi.ResourceHook(f"{step.__name__}/{machine.node.name}", call)
 
         for slot, size in machine.early_growth.items():
             pulumi.log.warn(f"{slot} of {machine.node.name} also grows, to {size}Gi.")
         return pulumi.ResourceHookBinding(
-            before_create=hook(preparation.before_create),
-            before_update=hook(preparation.before_update) if machine.early_growth or machine.dropped_settings else None,
+            before_create=[hook(preparation.before_create)],
+            before_update=[hook(preparation.before_update)]
+            if machine.early_growth or machine.dropped_settings
+            else None,
         )

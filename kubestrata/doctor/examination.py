@@ -9,7 +9,7 @@ from kubestrata.doctor.ssh import check_ssh
 from kubestrata.doctor.tools import check_tools
 from kubestrata.engine.session import Session
 from kubestrata.errors import KubestrataError, ToolError
-from kubestrata.proxmox.memory import recall
+from kubestrata.proxmox.memory import outputs_by_name, recall
 from kubestrata.runner.job import host_key_address
 from kubestrata.secrets import Secrets
 from kubestrata.spec.load import LAYERS
@@ -23,7 +23,7 @@ def examine(session: Session) -> Iterator[Finding]:
     secrets = Secrets(spec.name)
     try:
         stack = session.stack("cluster")
-        saved = {resource["urn"].split("::", 3)[3]: resource.get("outputs") or {} for resource in stack.resources()}
+        saved = outputs_by_name(stack.resources())
         secrets = stack.secrets()
         yield from _check_secrets(session)
     except ToolError:

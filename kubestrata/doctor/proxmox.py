@@ -86,7 +86,7 @@ def _check_references(datacenter: Datacenter, vm: Vm) -> Iterator[Finding]:
     if not host or not datacenter.is_online(host):
         return
     bridges = datacenter.bridges(host)
-    for nic in (vm.network, *vm.nics.values()):
+    for nic in vm.network_devices:
         if nic.bridge in bridges:
             yield Finding("ok", "bridge", f"{nic.bridge} is on {host}")
         else:

@@ -34,8 +34,7 @@ def vm_inputs(machine: Machine, ssh: Ssh, description: object, image: object = N
         "cdrom": {"file_id": "none", "interface": CDROM_SLOT},  # the default is the host's own drive
         "serial_devices": [{"device": "socket"}],  # cloud images panic without one when their disk grows
         "network_devices": [
-            {"bridge": nic.bridge, "vlan_id": nic.vlan, "mtu": nic.mtu, "model": "virtio"}
-            for nic in (vm.network, *(vm.nics[slot] for slot in sorted(vm.nics)))
+            {"bridge": nic.bridge, "vlan_id": nic.vlan, "mtu": nic.mtu, "model": "virtio"} for nic in vm.network_devices
         ],
         "hostpcis": [
             {"device": slot, "mapping": device.mapping, "pcie": device.pcie, "rombar": device.rombar}

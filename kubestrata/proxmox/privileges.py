@@ -58,7 +58,7 @@ def _needs(datacenter: Datacenter, vm: Vm) -> Iterator[tuple[Grant, list[str]]]:
     grants = [Grant(path, "PVEPoolAdmin") for path in pools]
     grants += [Grant(f"/storage/{name}", "PVEDatastoreUser") for name in sorted(storages)]
     grants += [Grant(f"/mapping/pci/{device.mapping}", "PVEMappingUser") for device in vm.pci.values()]
-    for nic in (vm.network, *vm.nics.values()):
+    for nic in vm.network_devices:
         yield from _bridge(datacenter, vm, nic.bridge, nic.vlan)
     if vm.image:
         grants.append(Grant(f"/storage/{vm.image.storage}", "KubestrataImages"))

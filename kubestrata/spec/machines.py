@@ -175,6 +175,11 @@ class Vm(VmSettings):
     host: Name | None = None
     """The Proxmox host that the VM is created on. A later migration is accepted."""
 
+    @property
+    def network_devices(self) -> list[VmNetwork | Nic]:
+        """From net0 on."""
+        return [self.network, *(self.nics[slot] for slot in sorted(self.nics))]
+
 
 class Proxmox(VmSettings):
     """The Proxmox cluster. The API token comes from `PROXMOX_VE_API_TOKEN` or the secret `proxmox_api_token`."""

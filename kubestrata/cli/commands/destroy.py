@@ -7,6 +7,7 @@ from kubestrata.engine.apps import destroy_apps
 from kubestrata.engine.session import Session
 from kubestrata.lifecycle.state import Member, State, listed, names
 from kubestrata.project import Project
+from kubestrata.proxmox.ownership import require_own_vms
 from kubestrata.runner import hosts
 from kubestrata.runner.job import RECORD, Job
 from kubestrata.ssh import close_tunnel
@@ -26,6 +27,8 @@ def command(project: Project, name: str | None, yes: bool, reset_hosts: bool) ->
     state = Job.from_state(name, resources).record.target if installed else State()
     existing = [member for member in state.members if member.roles and not member.vm_id and not state.sandbox]
     vms = [r["urn"].rpartition("::vm/")[2] for r in resources if "::vm/" in r["urn"]]
+    if vms:
+        require_own_vms(session.spec, session.stack("cluster").secrets(), resources)
     fates = [f"This deletes the apps of {name}."]
     fates += ["The sandbox is stopped and its data deleted."] if state.sandbox else []
     fates += [f"These VMs are deleted, with their disks: {listed(vms, 50)}."] if vms else []
