@@ -1,0 +1,138 @@
+"""From no VM to Ready pods: a simulated VM that starts boots a test host, and real kubespray installs on it.
+
+The tests run in order. With KUBESPRAY_BED naming a folder, the hosts and VMs are kept there for a later run.
+"""
+
+import json
+import os
+import pickle
+from pathlib import Path
+from urllib.parse import unquote
+
+import pytest
+
+from kubestrata.proxmox.placement import ZONE_LABEL
+from kubestrata.toolchain import makers_plugin
+from tests.kubespray.lab import Lab, kubectl, lab_file, ready_hello_pods, ready_nodes
+from tests.proxmox.simulator import Simulator, serve
+from tests.proxmox.simulator.config import parse
+from tests.testhosts.bed import Testbed
+from tests.testhosts.fixture import require_kubespray
+
+pytestmark = pytest.mark.kubespray
+
+
+@pytest.fixture(scope="module")
+def bed(tmp_path_factory):
+    require_kubespray()
+    if not makers_plugin("proxmoxve"):
+        pytest.skip("the maker's proxmoxve plugin is not installed (docs/proxmox.md)")
+    if kept := os.environ.get("KUBESPRAY_BED"):
+        folder = Path(kept, "proxmox")
+        yield Testbed.attach(folder) if (folder / "bed.json").exists() else Testbed(folder).start()
+    else:
+        with Testbed(tmp_path_factory.mktemp("bed")) as fresh:
+            yield fresh
+
+
+class Hypervisor:
+    """Does with test hosts what QEMU and cloud-init would do, and notes how each node stood when its power went."""
+
+    def __init__(self, bed):
+        self.bed, self.stops = bed, []
+
+    def __call__(self, event, guest):
+        host = self.bed.host(int(parse(guest.config["ipconfig0"], "")["ip"].partition("/")[0][-1]))
+        if event == "stop":
+            self.stops.append((guest.config["name"], self._standing(guest.config["name"])))
+            host.kill()
+        elif event == "delete":
+            host.wipe()
+        elif host.exists:
+            host.start()
+        else:
+            keys = unquote(guest.config["sshkeys"]).splitlines()
+            self.bed.boot(host.n, name=guest.config["name"], user=guest.config["ciuser"], authorized_keys=keys)
+
+    def _standing(self, name):
+        def items(what):
+            return json.loads(kubectl(self.bed.host(1), f"get {what} -o json"))["items"]
+
+        node = next((node for node in items("nodes") if node["metadata"]["name"] == name), None)
+        pods = [pod for pod in items("pods -n team-a") if pod["spec"].get("nodeName") == name]
+        return {"member": bool(node), "cordoned": bool(node and node["spec"].get("unschedulable")), "pods": len(pods)}
+
+
+@pytest.fixture(scope="module")
+def pve(bed):
+    simulator, kept = Simulator(), bed.workdir / "guests.pickle"
+    simulator.add_template(9000, "debian")
+    if kept.exists():
+        simulator.guests = pickle.loads(kept.read_bytes())
+    simulator.listener = Hypervisor(bed)
+    Lab.on(bed, bed.workdir / "site")  # gets the tools while the registries can be reached
+    with bed.enter(), serve(simulator, bed.workdir):
+        yield simulator
+    kept.write_bytes(pickle.dumps(simulator.guests))
+    assert simulator.unmodelled == []
+
+
+@pytest.fixture
+def declare(bed, pve):
+    def write(workers=1, memory="4Gi"):
+        lab = Lab.on(bed, bed.workdir / "site")
+        lab.env["PROXMOX_VE_API_TOKEN"] = pve.access.token
+        lab.write("pve-ca.pem", pve.ca)
+        document = lab_file(bed, {})
+        document["cluster"] |= {
+            "ssh": {"user": "ops", "public_keys": [bed.public_key.read_text().strip()]},
+            "proxmox": {
+                "endpoint": pve.endpoint,
+                "ca_file": "pve-ca.pem",
+                "hosts": ["pve1"],
+                "template": "debian",
+                "network": {"cidr": "10.77.0.0/24", "gateway": "10.77.0.1"},
+            },
+            "node_pools": {
+                "cp": pool(1, 1, ["control-plane", "etcd", "worker"], {}),
+                "worker": pool(workers, 2, ["worker"], {"memory": memory, "host": "pve2"}),
+            },
+        }
+        lab.write("clusters/lab.yaml", document)
+        pve.listener.stops.clear()
+        return lab
+
+    return write
+
+
+def pool(count, slot, roles, vm):
+    return {"count": count, "roles": roles, "vm": vm, "first_ip": f"10.77.0.1{slot}", "first_vm_id": 200 + slot}
+
+
+def test_one_up_goes_from_no_vm_to_ready_pods(bed, declare):
+    lab = declare()
+    assert lab.apply("from no VM to Ready pods") == ["mount-disks.yml", "cluster.yml"]
+    assert ready_nodes(bed.host(1)) == {"cp-1": "v1.33.4", "worker-1": "v1.33.4"}
+    assert ready_hello_pods(bed.host(1)) == "2"
+    assert kubectl(bed.host(1), f"get nodes -l {ZONE_LABEL}=pve2 -o name").split() == ["node/worker-1"]
+    assert lab.changes() == {}
+
+
+def test_more_memory_restarts_the_drained_node(bed, pve, declare):
+    lab = declare(memory="6Gi")
+    assert [(step["playbook"], step["limit"]) for step in lab.plan("--only", "cluster")["steps"]] == [
+        ("restart", ["worker-1"])
+    ]
+    lab.apply("roll a restart", "--only", "cluster")
+    assert pve.listener.stops == [("worker-1", {"member": True, "cordoned": True, "pods": 0})]
+    assert (pve.named("worker-1").config["memory"], pve.named("worker-1").pending) == ("6144", {})
+    assert sorted(ready_nodes(bed.host(1))) == ["cp-1", "worker-1"]
+
+
+def test_a_lower_count_drains_before_it_deletes(bed, pve, declare):
+    lab = declare(workers=0)
+    assert lab.apply("lower the count", "--only", "cluster") == ["remove-node.yml"]
+    assert pve.listener.stops == [("worker-1", {"member": False, "cordoned": False, "pods": 0})]
+    assert (sorted(pve.guests), bed.host(2).exists) == ([201, 9000], False)
+    assert ready_hello_pods(bed.host(1)) == "2"
+    assert lab.changes() == {}

@@ -1,0 +1,32 @@
+"""The restart that the runner asks for once a node is drained."""
+
+import pytest
+
+from kubestrata.errors import KubestrataError
+from kubestrata.proxmox import power, upkeep
+
+
+@pytest.fixture
+def restart(lab, monkeypatch):
+    lab.pool("web", 1)
+    monkeypatch.chdir(lab.site.root)
+    return lambda: power.restart(upkeep.connection(lab.spec.cluster), lab.secrets, 201)
+
+
+@pytest.mark.parametrize("running", [True, False], ids=["running", "stopped by a killed run"])
+def test_the_vm_comes_back_with_its_pending_settings_wherever_it_is(pve, restart, running):
+    guest = pve.add_guest(201, "pve3", {"memory": "1024"}, running=running, pending={"memory": "2048"})
+    restart()
+    assert (guest.running, guest.boots, guest.config) == (True, 1, {"memory": "2048"})
+
+
+def test_a_vm_that_does_not_start_is_an_error(pve, restart):
+    pve.add_guest(201, "pve1", {"memory": "1024"}, running=True)
+    pve.fail("task qmstart", "start failed: cannot allocate memory")
+    with pytest.raises(KubestrataError, match="cannot allocate memory"):
+        restart()
+
+
+def test_a_vm_that_is_gone_is_an_error(restart):
+    with pytest.raises(KubestrataError, match="VM 201 is gone"):
+        restart()
