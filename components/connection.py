@@ -9,6 +9,7 @@ from pulumi.runtime.sync_await import _sync_await
 
 from components.context import Context
 from components.saved import qualified, saved_resources
+from kubestrata.apps import KUBECONFIG_VARIABLE
 from kubestrata.errors import KubestrataError
 
 
@@ -42,7 +43,8 @@ def connect(ctx: Context) -> Connection:
         from kubestrata.ssh import open_tunnel
 
         open_tunnel(spec, ctx.secrets, outputs["tunnel"])
-    return Connection(outputs["kubeconfig"], bool(outputs.get("sandbox")))
+    upcoming = os.environ.get(KUBECONFIG_VARIABLE) if pulumi.runtime.is_dry_run() else None
+    return Connection(upcoming or outputs["kubeconfig"], bool(outputs.get("sandbox")))
 
 
 def kubernetes_provider(kubeconfig: pulumi.Output[str], identity: str, record: pulumi.Resource) -> kubernetes.Provider:

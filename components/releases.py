@@ -9,7 +9,7 @@ from components.context import Context
 from components.guards import hook
 from kubestrata.apps import revisions
 from kubestrata.apps.autoscaling import write_post_renderer
-from kubestrata.apps.charts import chart_digest, chart_path
+from kubestrata.apps.charts import chart_digest, chart_path, has_pod_hooks
 from kubestrata.apps.definitions import chart_definitions
 from kubestrata.apps.model import HelmRelease, Object
 from kubestrata.apps.nulls import without_nulled_defaults
@@ -61,6 +61,9 @@ class Releases(pulumi.ComponentResource):
         values = fill_secrets(release.values, self._ctx.secrets.require)
         last = self._survey.revisions.get(release.address)
         wait = settings.wait and not self._sandbox
+        hooks = settings.hooks and not (self._sandbox and has_pod_hooks(self._ctx.project.root / chart))
+        if settings.hooks and not hooks:
+            pulumi.log.info(f"{release.address} goes without its hooks, since the sandbox cannot run their pods.")
         return {
             "chart": chart,
             "description": revisions.description(
@@ -73,6 +76,9 @@ class Releases(pulumi.ComponentResource):
             "resetValues": True,
             # Lets an install run again, with its hooks, over one that failed or was killed.
             "replace": True,
+            # Whatever their names say, these turn off the hooks of an install and of an upgrade.
+            "disableWebhooks": not hooks,
+            "disableCRDHooks": not hooks,
             "skipAwait": not wait,
             "waitForJobs": wait,
             "atomic": settings.atomic and wait,

@@ -2,3 +2,5 @@
 
 # Makes the program declare nothing, for `destroy`. Its value is the id of the CLI's process.
 EMPTY_VARIABLE = "KUBESTRATA_EMPTY_APPS"
+# For previews alone: the kubeconfig that the cluster stack is about to publish.
+KUBECONFIG_VARIABLE = "KUBESTRATA_PREVIEW_KUBECONFIG"

@@ -6,6 +6,7 @@ import fnmatch
 import hashlib
 import json
 import os
+import re
 import subprocess
 import tarfile
 import tempfile
@@ -22,6 +23,8 @@ from kubestrata.secrets import Secrets
 from kubestrata.spec.strings import fill_secrets
 
 _PATIENCE = 300
+_POD = re.compile(r"^kind: *(Job|Pod)\b", re.MULTILINE)
+_HOOK = re.compile(r"helm\.sh/hook\W*:.*(install|upgrade)")
 
 
 def chart_path(project: Project, release: HelmRelease, secrets: Secrets) -> str:
@@ -97,6 +100,14 @@ def _chart_files(chart: Path) -> Iterator[Path]:
     for folder, folders, files in os.walk(chart, followlinks=True):
         folders[:] = [name for name in folders if kept(Path(folder, name))]
         yield from (path for name in files if kept(path := Path(folder, name)) and path.is_file())
+
+
+def has_pod_hooks(chart: Path) -> bool:
+    """Whether a template looks like a hook that Helm waits for a pod to finish. Tests are no such hooks."""
+    with unpacked(chart) as folder:
+        templates = (file for file in _chart_files(folder) if "templates" in file.relative_to(folder).parts)
+        documents = (part for file in templates for part in file.read_text(errors="replace").split("\n---"))
+        return any(_POD.search(document) and _HOOK.search(document) for document in documents)
 
 
 @contextlib.contextmanager

@@ -62,7 +62,7 @@ class Live:
             ]
         return self._kinds[api_version]
 
-    def all_kinds(self) -> Iterator[Served]:
+    def all_kinds(self, *, skip_failing: bool = False) -> Iterator[Served]:
         """Each kind once, in its preferred version, and the core group first."""
         yield from self.kinds("v1")
         for group in self.kube.request("GET", "/apis")["groups"]:
@@ -70,7 +70,14 @@ class Live:
                 continue  # these store nothing, and fail whenever their pod is down
             seen: set[str] = set()
             for version in group["versions"]:
-                for served in self.kinds(version["groupVersion"], fresh=True):
+                try:
+                    kinds = self.kinds(version["groupVersion"], fresh=True)
+                except ApiError as error:
+                    if skip_failing:
+                        continue
+                    problem = f"the API {version['groupVersion']} does not answer, so its objects cannot be seen"
+                    raise ApiError(error.status, f"{problem}. Repair or delete its APIService.") from None
+                for served in kinds:
                     if served.plural not in seen:
                         seen.add(served.plural)
                         yield served

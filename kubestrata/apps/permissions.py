@@ -23,7 +23,7 @@ _UNLISTED = ("users", "groups", "*")
 def broken_promises(live: Live, access: Mapping[str, Access]) -> list[str]:
     deadline = time.monotonic() + _SETTLE
     while True:
-        kinds = cache(lambda: list(live.all_kinds()))
+        kinds = cache(lambda: list(live.all_kinds(skip_failing=True)))
         roles = cache(live.kube.get)
         broken = {name: found for name, entry in access.items() if (found := list(_check(live, kinds, roles, entry)))}
         if not broken or time.monotonic() > deadline:

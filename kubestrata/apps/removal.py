@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
-from kubestrata.apps.live import Live
+from kubestrata.apps.live import Live, Served
 from kubestrata.apps.model import Object, address_of
 from kubestrata.apps.ownership import annotations
 
@@ -19,19 +20,23 @@ class Removal:
     """The addresses of the objects and releases that this stack deletes by itself."""
     allowed: Collection[str]
 
+    @cached_property
+    def _kinds(self) -> list[Served]:
+        return list(self.live.all_kinds())
+
     def objection(self, address: str) -> str:
         if address in self.allowed or not (lost := sorted(self._lost_with(address))):
             return ""
         more = f" and {len(lost) - _SHOWN} more" if len(lost) > _SHOWN else ""
         return (
             f"deleting {address} would also delete {', '.join(lost[:_SHOWN])}{more}. "
-            f"Keep it, move those away, or consent with `apps.allow_delete: [{address}]`."
+            f"Keep it in the file, move those away, or consent with `apps.allow_delete: [{address}]`."
         )
 
     def _lost_with(self, address: str) -> Iterator[str]:
         kind, _, name = address.partition("/")
         namespace = name if kind == "namespace" else None
-        for served in self.live.all_kinds():
+        for served in self._kinds:
             inside = served.namespaced if namespace else f"{served.plural}.{served.group}" == name
             if inside and {"list", "delete"} <= set(served.verbs) and served.kind not in _DERIVED:
                 found = self.live.listing(served, namespace)

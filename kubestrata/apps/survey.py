@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from kubestrata.apps import autoscaling, storage
 from kubestrata.apps.live import Live, Served
@@ -33,7 +34,7 @@ class Survey:
     """What exists, is not in the state, and is taken into it."""
     notes: list[str] = field(default_factory=list)
 
-    @property
+    @cached_property
     def removal(self) -> Removal:
         return Removal(
             self.live, {*self.saved, *self.from_python} - set(self.record.install_only), self.apps.allow_delete
@@ -48,7 +49,8 @@ class Survey:
         if objections:
             raise Refused(*objections)
         declared = [item.body for item in self.declared.objects.values() if item.kind == "HorizontalPodAutoscaler"]
-        if any("replicas" in str(item.body.get("spec")) for item in self.declared.objects.values()):
+        specs = (item.body.get("spec") for item in self.declared.objects.values())
+        if any(isinstance(spec, dict) and "replicas" in spec for spec in specs):
             self.autoscaled = set(autoscaling.scaled([*declared, *self.live.kube.items(autoscaling.AUTOSCALERS)]))
 
     def _objects(self) -> Iterator[str]:
@@ -128,10 +130,9 @@ class Survey:
                 yield f"{entry.address} needs {address}, which does not exist. Add it under apps.namespaces."
 
     def _removals(self) -> Iterator[str]:
-        removal = self.removal
         for address in self.leaving:
             if address.startswith(GUARDED):
-                if problem := removal.objection(address):
+                if problem := self.removal.objection(address):
                     yield problem
                 kind, _, name = address.partition("/")
                 what = f"The namespace {name} is deleted, with everything in it."

@@ -5,16 +5,18 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kubestrata.apps import EMPTY_VARIABLE
+from kubestrata.apps import EMPTY_VARIABLE, KUBECONFIG_VARIABLE
 from kubestrata.apps.declare import declare
 from kubestrata.apps.live import Live
 from kubestrata.apps.permissions import broken_promises
 from kubestrata.apps.record import Record
 from kubestrata.console import say
 from kubestrata.engine.events import Change, Outcome
+from kubestrata.engine.forgetting import forget_cluster
 from kubestrata.engine.session import Session
-from kubestrata.errors import KubestrataError
+from kubestrata.errors import KubestrataError, Unreachable
 from kubestrata.kube import Kube
+from kubestrata.kubeconfig import existing_kubeconfig
 
 _REBUILT = "This is another cluster than the one that the apps were installed on, so their state is dropped."
 
@@ -23,17 +25,27 @@ def plan_apps(session: Session) -> Outcome:
     kubeconfig = session.cluster_outputs().get("kubeconfig")
     if not isinstance(kubeconfig, str):
         return _from_the_file(session)
+    upcoming = {}
+    if session.spec.cluster.kubeconfig:  # the published one may be the very one that has expired
+        kubeconfig = existing_kubeconfig(session.spec, session.stack("cluster").secrets())
+        upcoming = {KUBECONFIG_VARIABLE: kubeconfig}
     if _was_rebuilt(session, kubeconfig):
         return _from_the_file(session, _REBUILT)
-    with _secrets_masked(session):
-        return _with_adoptions(session.stack("apps").preview(session.settings))
+    stack = session.stack("apps")
+    usual = stack.workspace.env_vars
+    stack.workspace.env_vars = {**usual, **upcoming}
+    try:
+        with _secrets_masked(session):
+            return _with_adoptions(stack.preview(session.settings))
+    finally:
+        stack.workspace.env_vars = usual
 
 
 def up_apps(session: Session) -> Outcome:
     kubeconfig, stack = session.kubeconfig(), session.stack("apps")
     if _was_rebuilt(session, kubeconfig):
         say(_REBUILT)
-        stack.forget()
+        forget_cluster(stack)
     with _secrets_masked(session):
         outcome = stack.up()
     if outcome.report.get("verify_access"):
@@ -49,9 +61,14 @@ def destroy_apps(session: Session, *, cluster_goes_too: bool) -> Outcome:
     if not (resources := stack.resources()):
         return Outcome()
     outcome = Outcome()
-    if cluster_goes_too or _was_rebuilt(session, session.kubeconfig()):
+    try:
+        gone = cluster_goes_too or _was_rebuilt(session, session.kubeconfig())
+    except Unreachable as error:
+        way_out = f"If it is gone for good, `pulumi stack rm --force {stack.name}` drops the state of its apps."
+        raise Unreachable(f"{error}. {way_out}") from None
+    if gone:
         # Whatever is in the cluster goes with it, and a finalizer without its controller would only hold that up.
-        stack.forget()
+        forget_cluster(stack)
     elif any(resource["type"].startswith("kubernetes:") for resource in resources):
         # As an update to nothing, it has the program's refusals and the current credentials.
         outcome = stack.up({EMPTY_VARIABLE: str(os.getpid())})

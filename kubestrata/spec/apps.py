@@ -184,6 +184,8 @@ class CatalogEntry(Model):
     """Wait until the release's pods, jobs and services are ready."""
     atomic: bool = False
     """Roll a failed upgrade back, and remove a failed install."""
+    hooks: bool = True
+    """Run the chart's install and upgrade hooks."""
     upgrade_crds: bool = False
     """Apply the chart's `crds/` folder before each upgrade, which Helm itself never does."""
     install_only: bool = False

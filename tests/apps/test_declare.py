@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from kubestrata import toolchain
 from kubestrata.apps.autoscaling import keep_replicas
-from kubestrata.apps.charts import chart_digest
+from kubestrata.apps.charts import chart_digest, has_pod_hooks
 from kubestrata.apps.declare import declare
 from kubestrata.apps.definitions import chart_definitions
 from kubestrata.apps.nulls import without_nulled_defaults
@@ -207,6 +207,14 @@ def test_a_charts_digest_follows_only_what_helm_loads(site):
     assert chart_digest(chart) == before
     site.write("charts/hello/templates/new.yaml", "")
     assert chart_digest(chart) != before
+
+
+@pytest.mark.parametrize(
+    ("kind", "hook", "found"), [("Job", "post-install", True), ("Pod", "test", False), ("Secret", "pre-install", False)]
+)
+def test_hooks_that_the_sandbox_cannot_run_are_found(site, kind, hook, found):
+    site.write("chart/templates/a.yaml", f'kind: {kind}\nmetadata:\n  annotations:\n    "helm.sh/hook": {hook}\n')
+    assert has_pod_hooks(site.root / "chart") is found
 
 
 def test_the_post_renderer_changes_only_the_scaled_count():

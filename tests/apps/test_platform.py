@@ -43,6 +43,7 @@ def platform_apps():
     apps["releases"]["second-dns"] = {
         "catalog": "external-dns",
         "namespace": "edu",
+        "hooks": False,
         "service_account": {"annotations": {"eks.amazonaws.com/role-arn": "${var.role}"}},
         "values_files": ["values/dns.yaml"],
         "values": {"b": "values", "c": "values", "removable": None, "empty": [], "key": "${secret.in_values}"},
@@ -149,6 +150,7 @@ def test_releases_are_real_and_come_from_a_repository_or_a_registry(bench):
     assert bench.releases() == dict.fromkeys(names, ("deployed", 1))
     for made_by_hook_or_subchart in ("pre-install", "post-install", "part"):
         assert bench.get(f"configmap/kube-system/external-dns-{made_by_hook_or_subchart}")
+    assert bench.get("configmap/edu/second-dns-post-install") is None
 
 
 def test_values_are_layered_from_the_chart_up_to_set(bench):

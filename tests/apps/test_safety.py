@@ -111,7 +111,8 @@ class Relay(socketserver.ThreadingTCPServer):
 
 def test_the_state_follows_the_cluster_not_its_address(bench, tmp_path):
     site = bench.site
-    bench.declare({"namespaces": {"moved": {}}, "releases": {"app": {"chart": "./charts/probe", "namespace": "moved"}}})
+    site.write("elsewhere.py", "import pulumi\ndef build(ctx):\n    pulumi.Stash('elsewhere', input=1)\n")
+    bench.declare({"releases": {"app": {"chart": "./charts/probe", "namespace": "moved"}}, "python": ["elsewhere.py"]})
     cluster, user = active_entries(bench.plane.kubeconfig)
     with Relay(bench.plane.port("api")) as relay:
         relayed = cluster | {"server": f"https://127.0.0.1:{relay.server_address[1]}"}
@@ -128,6 +129,7 @@ def test_the_state_follows_the_cluster_not_its_address(bench, tmp_path):
     )
     renewed = {"token": bench.kubectl("create", "token", "default").strip()}
     site.write("admin.kubeconfig", write_kubeconfig("new", cluster, renewed))
+    assert bench.changes() == {}
     assert "1 change" in site.up().stdout  # the published kubeconfig
     assert (bench.uid("namespace/moved"), bench.releases()["app"]) == (uid, ("deployed", 1))
 
@@ -138,7 +140,7 @@ def test_the_state_follows_the_cluster_not_its_address(bench, tmp_path):
         site.up("--only", "cluster")
         assert "describes another cluster" in site.shell("pulumi", "preview", "-s", "lab-apps", code=1).output
         assert bench.changes() == {"namespace/moved": "create", "release/moved/app": "create"}
-        bench.up()
+        assert "2 changes" in bench.up().stdout  # what the user's Python made outside the cluster is still known
         assert rebuilt.releases() == {"app": ("deployed", 1)}
     finally:
         rebuilt.plane.remove()
