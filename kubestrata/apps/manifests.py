@@ -59,6 +59,8 @@ def _documents(
             declared.fault(place, f"{pattern} matches no file. Paths start at the project's root.")
         for file in (file for file in files if root / file not in seen):
             seen.add(root / file)
+            if (root / file).stat().st_size == 0:  # as a failed export leaves it, and its objects would be deleted
+                declared.fault(place, f"{file} is empty. Restore it, or delete it if its objects should go.")
             try:
                 for document in reader.read_all(root, file):
                     data = scope.substitute(document, declared.faults).plain()
@@ -78,7 +80,7 @@ def _problem(body: Any, *, patch: bool) -> str:
     metadata = body["metadata"]
     for field, value, pattern in (
         ("apiVersion", body.get("apiVersion"), r"([-a-z0-9.]+/)?[a-z0-9]+"),
-        ("kind", body.get("kind"), r"[A-Za-z][A-Za-z0-9]*"),
+        ("kind", body.get("kind"), r"[A-Z][A-Za-z0-9]*"),
         ("metadata.name", metadata.get("name"), r"(?!.*::)[^/%\s]+"),
         ("metadata.namespace", metadata.get("namespace") or "default", r"[-a-z0-9]+"),
     ):

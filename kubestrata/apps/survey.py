@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from kubestrata.apps import autoscaling, storage
+from kubestrata.apps.kinds import is_built_in
 from kubestrata.apps.live import Live, Served
 from kubestrata.apps.model import GUARDED, Declared, HelmRelease, Item, address_of
 from kubestrata.apps.ownership import Ownership, not_ours, scope_objection
@@ -14,6 +15,7 @@ from kubestrata.apps.removal import Removal
 from kubestrata.apps.revisions import Revision, latest_revision, signature
 from kubestrata.errors import Refused
 from kubestrata.spec.apps import Apps
+from kubestrata.spec.base import nearest
 
 
 @dataclass
@@ -66,6 +68,12 @@ class Survey:
                 yield f"{address} patches an object that this update deletes. Keep the object, or remove the patch."
             elif not item.patch and (served := self.live.served(item.body)):
                 new[served][address] = item
+            elif is_built_in(item.body) and not self.live.served(item.body):
+                version = item.body["apiVersion"]
+                hint = (
+                    nearest(item.kind, (each.kind for each in self.live.kinds(version))) or " Check its apiVersion."
+                )
+                yield f"{address}: this cluster serves no {item.kind} in {version}.{hint}"
         for served, items in new.items():
             places = {item.namespace for item in items.values()}
             for found in self.live.listing(served, places.pop() if len(places) == 1 else None):

@@ -80,6 +80,7 @@ def declared(spec):
         (f"manifests: {{x: {{objects: [{MAP}]}}, y: {{objects: [{MAP}]}}}}", "configmap/default/m is also declared at"),
         ("manifests: {x: {objects: [{apiVersion: v1, kind: Pod, metadata: {}}]}}", "metadata.name is missing"),
         ("manifests: {x: {files: [none/*.yaml]}}", "files[0]: none/*.yaml matches no file"),
+        ("manifests: {x: {files: [admin.kubeconfig]}}", "files[0]: admin.kubeconfig is empty"),
         ("manifests: {x: {}}", "holds nothing"),
         ("adopt: [namespace/a]", "apps.adopt[0]: namespace/a is not declared"),
         ("allow_delete: [secret/a/b]", "apps.allow_delete[0]: must start with namespace/"),

@@ -1,0 +1,75 @@
+"""Refusals that need a cluster but no engine."""
+
+import pytest
+
+from kubestrata.apps.declare import declare
+from kubestrata.apps.live import Live
+from kubestrata.apps.ownership import OWNER, Ownership
+from kubestrata.apps.record import Record
+from kubestrata.apps.survey import Survey
+from kubestrata.errors import KubestrataError, Refused
+from kubestrata.kube import Kube
+from kubestrata.spec.apps import Apps
+from kubestrata.spec.strings import Scope
+from tests.apps.bench import thing, widget_definition
+
+
+def survey(bench, apps, saved=()):
+    spec = Apps.model_validate(apps)
+    declared = declare(spec, bench.site.root, Scope("lab", {}))
+    assert declared.faults == []
+    with Kube(bench.plane.kubeconfig) as kube:
+        result = Survey(Live(kube), spec, declared, saved, Record(), Ownership("site/lab", spec.adopt))
+        result.run()
+    return result
+
+
+def objects(*bodies):
+    return {"manifests": {"all": {"objects": bodies}}}
+
+
+@pytest.mark.parametrize(
+    ("apps", "saved", "refusal"),
+    [
+        (objects(thing("ConfigMap", "a", "none")), (), "needs namespace/none, which does not exist"),
+        (objects(thing("ConfigMap", "a", "old")), ["namespace/old"], "would be deleted with configmap/old/a in it"),
+        (
+            objects(thing("Deploymnt", "a", api="apps/v1")),
+            (),
+            "no Deploymnt in apps/v1. Did you mean Deployment",
+        ),
+        ({"manifests": {"p": {"patches": [thing("Secret", "a")]}}}, ["secret/default/a"], "that this update deletes"),
+        ({"default_storage_class": "none"}, (), "there is no such class"),
+    ],
+)
+def test_what_cannot_work_is_refused(bench, apps, saved, refusal):
+    with pytest.raises(Refused, match=refusal):
+        survey(bench, apps, saved)
+
+
+def test_a_custom_resource_needs_the_scope_of_its_kind(bench):
+    bench.create_by_hand(widget_definition())
+    bench.kubectl("wait", "--for=condition=Established", "crd/widgets.example.net")
+    with pytest.raises(Refused, match="needs a namespace"):
+        survey(bench, objects(thing("Widget", "a", api="example.net/v1")))
+
+
+def test_objects_of_a_killed_update_are_known_by_their_mark(bench):
+    for name, owner in (("ours", "site/lab"), ("theirs", "site/prod")):
+        bench.create_by_hand(thing("ConfigMap", name, "default", metadata={"annotations": {OWNER: owner}}))
+    assert survey(bench, objects(thing("ConfigMap", "ours"))).adopted == ["configmap/default/ours"]
+    with pytest.raises(Refused, match="it belongs to site/prod"):
+        survey(bench, objects(thing("ConfigMap", "theirs")))
+
+
+def test_a_release_counts_as_others_data_unless_it_is_ours(bench):
+    bench.tool("helm", "install", "app", "./charts/probe", "-n", "shop", "--create-namespace")
+    notes = survey(bench, {}, ["namespace/shop", "release/shop/app"]).notes
+    assert notes == ["The namespace shop is deleted, with everything in it."]
+    with pytest.raises(Refused, match="would also delete configmap/shop/app-part"):
+        survey(bench, {}, ["namespace/shop"])
+
+
+def test_a_newer_releases_state_is_refused():
+    with pytest.raises(KubestrataError, match="newer release"):
+        Record.read({"format": 2})
