@@ -11,7 +11,10 @@ from kubestrata.report import FAILURE_MARK
 
 _ACTIONS = {"create": "create", "update": "update", "delete": "delete", "replace": "replace", "import": "adopt"}
 _DONE = {"create": "created", "update": "updated", "delete": "deleted", "replace": "replaced", "adopt": "adopted"}
-_NOISE = re.compile(r"(update|preview|refresh|destroy) failed|an unhandled error occurred: .* exit code: \d+")
+_NOISE = re.compile(
+    r"(update|preview|refresh|destroy) failed|an unhandled error occurred: .* exit code: \d+"
+    r"|Resource monitor has terminated, shutting down"
+)
 _COLOUR = re.compile(r"<\{%[^%]*%\}>|\x1b\[[0-9;]*m")
 
 
@@ -79,6 +82,8 @@ class Listener:
         if event.severity == "error":
             self._error(text, event.urn)
         elif event.severity == "warning":
+            if text.startswith("resource plugin kubernetes is expected to have version"):
+                return  # the toolchain chose the older build, and said so when it installed it
             if "pending operations" in text:
                 name = self.stack.rpartition("-")[0]
                 text = f"an interrupted run left operations pending. `kubestrata unlock {name}` clears them."

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from pulumi import automation
+from pulumi.automation._stack import StackInitMode
 
 from kubestrata.console import say, status
 from kubestrata.engine.environment import ensure_passphrase, passphrase_file
@@ -22,6 +23,16 @@ from kubestrata.errors import KubestrataError
 from kubestrata.project import Project
 from kubestrata.report import CLI_PID_VARIABLE, REPORT_VARIABLE, SETTINGS_VARIABLE, read_report
 from kubestrata.secrets import CONFIG_NAMESPACE, Secrets
+
+
+class _QuickStack(automation.Stack):
+    """After each update the Automation API starts the CLI three more times, for results that are not used here."""
+
+    def outputs(self) -> automation.OutputMap:
+        return {}
+
+    def info(self, show_secrets: bool | None = None) -> Any:
+        return ()
 
 
 @dataclass
@@ -42,7 +53,7 @@ class Stack:
     def _selected(self) -> automation.Stack | None:
         with self._explained():
             try:
-                return automation.Stack.select(self.name, self.workspace)
+                return _QuickStack(self.name, self.workspace, StackInitMode.SELECT)
             except automation.StackNotFoundError:
                 if not self.settings_file.exists():
                     return None
@@ -60,7 +71,7 @@ class Stack:
         if self._selected is None:
             ensure_passphrase(self.project, self.workspace.env_vars)
             with self._explained():
-                self._selected = automation.Stack.create(self.name, self.workspace)
+                self._selected = _QuickStack(self.name, self.workspace, StackInitMode.CREATE)
         return self._selected
 
     def preview(self, settings: Sequence[str] = (), **options: Any) -> Outcome:

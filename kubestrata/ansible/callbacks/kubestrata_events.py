@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from typing import Any
 
 from ansible.plugins.callback import CallbackBase
@@ -49,5 +50,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
 def _message(result: Any) -> str:
     failed_items = [item for item in result.get("results") or () if isinstance(item, dict) and item.get("failed")]
     result = failed_items[0] if failed_items else result
-    parts = (result.get("msg") or result.get("censored"), result.get("stderr") or result.get("stdout"))
+    # `raw` runs on a terminal: the command's own words are in stdout, and only ssh's are in stderr.
+    errors = re.sub(r"(Shared c|C)onnection to \S+ closed\.\s*", "", str(result.get("stderr") or ""))
+    parts = (result.get("msg") or result.get("censored"), errors or result.get("stdout"))
     return "\n".join(str(part).strip() for part in parts if part)[-2000:]

@@ -1,0 +1,97 @@
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import click
+
+from kubestrata import toolchain
+from kubestrata.cli.options import result
+from kubestrata.errors import KubestrataError
+from kubestrata.scaffold import write_project
+
+
+@click.command("demo")
+@click.argument("directory", type=Path, required=False, metavar="[DIR]")
+def command(directory: Path | None) -> None:
+    """Play the whole story on the sandbox, and leave nothing running.
+
+    With DIR, the project is kept there.
+    """
+    if directory and directory.exists() and any(directory.iterdir()):
+        raise KubestrataError(f"{directory} is not empty, and the demo ends with a destroy. Name a new folder.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    start = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="kubestrata-demo-") as scratch:
+        demo = _Demo((directory or Path(scratch, "demo")).resolve(), Path(scratch, "kubeconfig"))
+        write_project(demo.root)
+        try:
+            demo.play()
+        finally:
+            demo.heading("Stop the sandbox")
+            demo.kubestrata("destroy", "--yes")
+    result(f"\nThe demo took {time.monotonic() - start:.0f} s. Your own project starts with: kubestrata init DIR")
+
+
+class _Demo:
+    def __init__(self, root: Path, kubeconfig: Path) -> None:
+        self.root, self.kubeconfig, self.count = root, kubeconfig, 0
+        # The demo's state is its own, whatever backend the shell has chosen for real clusters.
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("PULUMI_CONFIG_")}
+        self.env.pop("PULUMI_BACKEND_URL", None)
+
+    def play(self) -> None:
+        self.heading("One file declares a cluster and its apps")
+        result((self.root / "clusters/sandbox.yaml").read_text().rstrip())
+        self.heading("Bring both stacks up, on a real control plane with no kubelet")
+        self.kubestrata("up", "--yes")
+        self.kubeconfig.write_text(self.kubestrata("kubeconfig", quiet=True))
+        self.heading("The account may do what was declared and no more, and the release is a real one")
+        account = "--as=system:serviceaccount:team-a:deployer"
+        self.client("kubectl", "auth", "can-i", "create", "deployments", "--namespace=team-a", account)
+        self.client("kubectl", "auth", "can-i", "delete", "nodes", "--all-namespaces", account, expect=1)
+        self.client("helm", "list", "--namespace=team-a")
+        self.heading("Ask what an upgrade would do")
+        self.plan(2, "--only", "cluster", "--set", "cluster.kubernetes_version=1.34.3")
+        self.heading("Someone changes the namespace, and someone edits the inventory")
+        self.client("kubectl", "label", "namespace", "team-a", "owner=someone-else", "--overwrite")
+        result("$ echo intruder >> .kubestrata/sandbox/inventory/inventory.ini")
+        with (self.root / ".kubestrata/sandbox/inventory/inventory.ini").open("a") as inventory:
+            inventory.write("intruder\n")
+        self.heading("The plan reports both")
+        self.plan(2)
+        self.heading("`up` repairs them, and runs no playbook")
+        self.kubestrata("up", "--yes")
+        self.heading("The plan is clean")
+        self.plan(0)
+
+    def heading(self, text: str) -> None:
+        self.count += 1
+        result(click.style(f"\n{self.count}. {text}", bold=True))
+
+    def plan(self, expect: int, *arguments: str) -> None:
+        self.kubestrata("plan", "--detailed-exitcode", *arguments, expect=expect)
+
+    def kubestrata(self, *arguments: str, expect: int = 0, quiet: bool = False) -> str:
+        return self._run(["kubestrata", *arguments], [sys.executable, "-P", "-m", "kubestrata"], expect, quiet)
+
+    def client(self, tool: str, *arguments: str, expect: int = 0) -> None:
+        self._run([tool, *arguments], [str(toolchain.ensure(tool)), f"--kubeconfig={self.kubeconfig}"], expect, False)
+
+    def _run(self, shown: list[str], program: list[str], expect: int, quiet: bool) -> str:
+        if not quiet:
+            result(f"$ {shlex.join(shown)}")
+        output = subprocess.PIPE if quiet else None
+        with subprocess.Popen([*program, *shown[1:]], cwd=self.root, env=self.env, stdout=output, text=True) as child:
+            try:
+                text = child.communicate()[0]
+            except KeyboardInterrupt:
+                child.wait()  # it has to let go of the state before the sandbox can be destroyed
+                raise
+        if child.returncode != expect:
+            raise KubestrataError(f"`{shlex.join(shown)}` exited {child.returncode}, not {expect}; the cause is above.")
+        return text

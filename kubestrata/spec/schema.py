@@ -1,0 +1,108 @@
+"""The JSON Schema of a cluster file, and the reference page made from it.
+
+`python -m kubestrata.spec.schema` rewrites both in a checkout.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from kubestrata.layout import PACKAGE
+from kubestrata.spec.load import ClusterFile
+
+SCHEMA_FILE = PACKAGE / "spec" / "cluster.schema.json"
+REFERENCE_FILE = PACKAGE.parent / "docs" / "reference.md"
+Schema = dict[str, Any]
+
+_INTRODUCTION = """# Reference
+
+Every key of a cluster file, generated from the models by `python -m kubestrata.spec.schema`.
+[Cluster files](cluster-files.md) explains merging and substitution.
+"""
+
+
+def _strict() -> Schema:
+    return ClusterFile.model_json_schema()
+
+
+def json_schema() -> Schema:
+    """For editors, which see one file: a key that `extends` supplies is not required, and null removes one."""
+    schema = _strict()
+    for model in (schema, *schema["$defs"].values()):
+        model.pop("required", None)
+        for field in model.get("properties", {}).values():
+            field.pop("title", None)
+            notes = {key: field.pop(key) for key in ("description", "default") if key in field}
+            choices = [choice for choice in field.get("anyOf", [dict(field)]) if choice != {"type": "null"}]
+            field.clear()
+            field.update(notes, anyOf=[*choices, {"type": "null"}, {"$ref": "#/$defs/Variable"}])
+    schema["$defs"]["Variable"] = {"type": "string", "pattern": r"\$\{var\."}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+
+
+def schema_text() -> str:
+    return json.dumps(json_schema(), indent=1) + "\n"
+
+
+def reference_text() -> str:
+    schema = _strict()
+    models = {"ClusterFile": schema, **schema["$defs"]}
+    order = ["ClusterFile"]
+    lines = [_INTRODUCTION]
+    for name in order:  # grows as further models are mentioned
+        model = models[name]
+        lines += [
+            f"## {name}\n",
+            f"{_sentence(model)}\n",
+            "| Key | Type | Default | Meaning |",
+            "| --- | --- | --- | --- |",
+        ]
+        for key, field in model.get("properties", {}).items():
+            order += [each for each in dict.fromkeys(_mentioned(field)) if each not in order]
+            default = "required" if key in model.get("required", ()) else _default(field)
+            meaning = _sentence(field) or next((_sentence(models[each]) for each in _mentioned(field)), "")
+            lines.append(f"| `{key}` | {_type(field)} | {default} | {meaning} |")
+        lines.append("")
+    return "\n".join(lines)
+
+
+def _sentence(schema: Schema) -> str:
+    return " ".join(schema.get("description", "").split()).replace("|", r"\|")
+
+
+def _default(field: Schema) -> str:
+    value = field.get("default")
+    return "" if value is None or value in ([], "") or isinstance(value, dict) else f"`{json.dumps(value)}`"
+
+
+def _mentioned(schema: Any) -> Iterator[str]:
+    if isinstance(schema, dict) and "$ref" in schema:
+        yield schema["$ref"].rpartition("/")[2]
+    elif isinstance(schema, dict | list):
+        for item in schema.values() if isinstance(schema, dict) else schema:
+            yield from _mentioned(item)
+
+
+def _type(schema: Any) -> str:
+    if not isinstance(schema, dict) or not schema.keys() - {"title", "description", "default"}:
+        return "anything"
+    if "$ref" in schema:
+        name = next(_mentioned(schema))
+        return f"[{name}](#{name.lower()})"
+    if "anyOf" in schema:
+        return " or ".join(_type(choice) for choice in schema["anyOf"] if choice != {"type": "null"})
+    if "enum" in schema or "const" in schema:
+        return ", ".join(f"`{choice}`" for choice in schema.get("enum") or [schema["const"]])
+    kind = schema["type"]
+    if kind == "array":
+        return f"list of {_type(schema.get('items'))}"
+    if kind == "object":
+        return f"mapping to {_type(schema.get('additionalProperties'))}"
+    return schema.get("format") or (
+        "text" if "string" in kind else " or ".join(kind) if isinstance(kind, list) else kind
+    )
+
+
+if __name__ == "__main__":
+    SCHEMA_FILE.write_text(schema_text())
+    REFERENCE_FILE.write_text(reference_text())
