@@ -1,5 +1,6 @@
 """Reads what a stack saved in its last update, so that the program can refuse a change before anything runs."""
 
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,9 +23,19 @@ def qualified(stack: str) -> str:
 
 def saved_resources(stack: str | None = None) -> Saved:
     """By resource name, which is the address. Of this stack, unless another of the project is named."""
-    arguments = {"stackName": qualified(stack or pulumi.get_stack())}
-    answer = pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", arguments).value
+    answer = _read(qualified(stack or pulumi.get_stack()))
     return {
         urn.split("::", 3)[3]: SavedResource(resource["type"], resource.get("outputs") or {})
         for urn, resource in (answer.get("outputs") or {}).items()
     }
+
+
+def _read(stack: str, tries: int = 20) -> Any:
+    try:
+        return pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", {"stackName": stack}).value
+    except Exception as error:
+        # The engine saves state as the program starts, and a file backend cannot be read during that write.
+        if tries == 1 or "failed to load checkpoint" not in str(error):
+            raise
+    time.sleep(0.25)
+    return _read(stack, tries - 1)
