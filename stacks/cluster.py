@@ -36,7 +36,7 @@ def _install(ctx: Context, saved: Saved) -> None:
     machines = Machines(ctx, [node for node in nodes if node.name in present], record.held, saved)
     inventory = Inventory(ctx, record, decision.files, machines.vms)
     result = Kubespray(ctx, record, decision.files, inventory.host_keys, is_new=decision.is_new).result
-    if record.target.version:
+    if record.target.installed:
         # From the command's own output, so that a failed update publishes nothing new.
         ctx.kubeconfig = pulumi.Output.secret(result["kubeconfig"])
         for name in ("cluster_id", "kubernetes_version", *(["tunnel"] if record.options.bastion else [])):

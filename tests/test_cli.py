@@ -51,6 +51,15 @@ def test_show_expands_pools_and_holds_no_secret(site):
     assert yaml.safe_load(site.run("show").stdout) == shown
 
 
+def test_one_projects_exports_do_not_follow_the_shell_into_another(site, tmp_path):
+    other = Site.create(tmp_path / "other")
+    site.shell("true")
+    other.env |= site.exports
+    assert f"PULUMI_BACKEND_URL=file://{other.root}/.kubestrata\n" in other.run("env").stdout
+    other.env["PULUMI_BACKEND_URL"] = "s3://chosen-since"
+    assert "export PULUMI_BACKEND_URL" not in other.run("env").stdout
+
+
 @pytest.mark.engine
 def test_own_python_runs_in_the_cluster_stack_on_a_chosen_backend_and_its_errors_have_a_line(site, tmp_path):
     (tmp_path / "shared").mkdir()

@@ -9,6 +9,7 @@ import shutil
 import pytest
 import yaml
 
+from kubestrata.sandbox.plane import ControlPlane
 from tests.support.project import Site
 
 pytestmark = pytest.mark.engine
@@ -139,6 +140,14 @@ def test_a_failed_playbook_runs_again_even_after_the_file_was_reverted(site):
     site.up()
     assert len(logs(site)) == len(before) + 1
     assert site.changes() == {}
+
+
+def test_a_stopped_sandbox_is_started_again_with_its_data(site):
+    (folder,) = (site.root.parent / "state/kubestrata/sandboxes").iterdir()
+    ControlPlane(folder).stop()
+    assert [step["reason"] for step in site.plan()["steps"]] == ["the sandbox is not running"]
+    site.up("--only", "cluster")
+    client(site, "kubectl", "get", "ns", "team-a")
 
 
 def test_plain_pulumi_upgrades_and_refuses_a_downgrade(site):

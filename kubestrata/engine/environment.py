@@ -1,5 +1,6 @@
 """The variables under which `pulumi` finds a project's tools, state and passphrase."""
 
+import json
 import os
 import secrets
 from collections.abc import Iterable, Mapping
@@ -14,7 +15,7 @@ from kubestrata.spec import reader
 
 BACKEND = "PULUMI_BACKEND_URL"
 PASSPHRASE_FILE = "PULUMI_CONFIG_PASSPHRASE_FILE"
-# Names the variables that `kubestrata env` chose, which must not follow the shell to another project.
+# Holds the variables that `kubestrata env` chose, which must not follow the shell to another project.
 _EXPORTED = "KUBESTRATA_EXPORTED"
 
 
@@ -47,8 +48,9 @@ def ensure_passphrase(project: Project, variables: Mapping[str, str]) -> None:
 def environment(project: Project, plugins: Iterable[str]) -> dict[str, str]:
     """The user's own choices of backend and passphrase come first; then Pulumi.yaml; then `.kubestrata/`."""
     backend = (project_settings(project).get("backend") or {}).get("url")
-    for name in os.environ.pop(_EXPORTED, "").split():
-        os.environ.pop(name, None)
+    for name, value in json.loads(os.environ.pop(_EXPORTED, "{}")).items():
+        if os.environ.get(name) == value:
+            del os.environ[name]
     chosen = {}
     if not backend and not os.environ.get(BACKEND):
         chosen[BACKEND] = f"file://{project.make_private()}"
@@ -57,7 +59,7 @@ def environment(project: Project, plugins: Iterable[str]) -> dict[str, str]:
     return {
         **toolchain.engine_environment(plugins),
         **chosen,
-        _EXPORTED: " ".join(chosen),
+        _EXPORTED: json.dumps(chosen),
         # A refresh then uses the program's credentials, not those in state, which may have expired.
         "PULUMI_RUN_PROGRAM": "true",
     }

@@ -97,7 +97,9 @@ class Stack:
     def secrets(self) -> Secrets:
         config = json.loads(self.pulumi("config", "--json", "--show-secrets")) if self.exists else {}
         prefix = f"{CONFIG_NAMESPACE}:"
-        return Secrets(self.cluster, {k.removeprefix(prefix): v["value"] for k, v in config.items() if prefix in k})
+        return Secrets(
+            self.cluster, {k.removeprefix(prefix): v["value"] for k, v in config.items() if k.startswith(prefix)}
+        )
 
     def set_secret(self, key: str, value: str) -> None:
         self._open()

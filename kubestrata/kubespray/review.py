@@ -36,7 +36,7 @@ def unknown_variables(spec: Spec, checkout: Checkout) -> Iterator[str]:
     source = spec.cluster.kubespray
     assert isinstance(source.group_vars, dict)
     layers = [source.extra_vars, *source.group_vars.values(), *(node.host_vars for node in spec.nodes if node.roles)]
-    declared = {name for layer in layers for name in layer if not name.startswith("ansible_")}
+    declared = {name for layer in layers for name in layer if not name.startswith(("ansible_", "kubestrata_"))}
     if not declared:
         return
     texts = [str(list(layer.values())) for layer in layers]

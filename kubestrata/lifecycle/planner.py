@@ -33,6 +33,9 @@ def _next_update(current: State, desired: State, conditions: Conditions) -> Upda
     change = Difference(current, desired)
     if reasons := list(refusals(change)):
         raise Refused(*reasons)
+    if change.replaced and not current.installed:
+        # There is no cluster to leave, and none is installed until the new machines are there.
+        return Update(current.but(members=tuple(change.kept)), (), names(change.kept), again=True)
     replacing = _replaced_now(change)
     held = [member for member in change.replaced if member not in replacing]
     away, waiting = set(names(replacing)), set(names(held))
@@ -53,8 +56,6 @@ def _next_update(current: State, desired: State, conditions: Conditions) -> Upda
 def _replaced_now(change: Difference) -> list[Member]:
     """One member at a time, and a control node only while nothing else is asked of the control plane."""
     current = change.current
-    if not current.installed:
-        return change.replaced
     if halfway := [member for member in change.replaced if not current.is_settled(member)]:
         return halfway
     busy = (

@@ -30,7 +30,7 @@ def run_update(live: Live) -> dict[str, Any]:
         journal.write(Progress(started=number, done=number - 1))
         steps.perform(live, step)
         journal.write(Progress(started=number, done=number))
-    if target.version is None:
+    if not target.installed:
         return {}
     outputs = _sandbox_outputs(live) if target.sandbox else _cluster_outputs(live)
     return outputs | {"cluster_id": authority_fingerprint(outputs["kubeconfig"]), "kubernetes_version": target.version}

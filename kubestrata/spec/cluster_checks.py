@@ -142,7 +142,9 @@ def _variable_problem(cluster: Cluster, own: variables.Variables, name: str, val
         return "would give several members one name. Set it in a node's host_vars."
     if name == "etcd_deployment_type" and value != "host":
         return "must be host: snapshots, restores and member checks rely on it. Remove it."
-    if name in own and name in variables.FIXED and value != own[name]:
+    if name == "supplementary_addresses_in_ssl_keys" and name in own and own[name][0] not in str(value):
+        return f"would replace api.name. Add {own[name][0]} to this list."
+    if name in own and (name in variables.FIXED or variables.serves_api_address(name)) and value != own[name]:
         return f"contradicts the cluster's own keys, which make it {own[name]}. Remove one of the two."
     return ""
 

@@ -1,9 +1,11 @@
 """The lab example as it is written: kubestrata installs Kubernetes on the machine that it runs on, a test host."""
 
+import json
+
 import pytest
 
 from kubestrata import toolchain
-from tests.kubespray.lab import Lab, lab_file, ready_hello_pods, ready_nodes
+from tests.kubespray.lab import Lab, kubectl, lab_file, ready_hello_pods, ready_nodes
 
 pytestmark = pytest.mark.kubespray
 
@@ -27,6 +29,19 @@ def test_a_local_node_is_installed_and_upgraded_from_inside(testbed, tmp_path):
     lab.edit(lambda cluster: cluster.update(kubernetes_version="1.34.3"))
     assert lab.apply("upgrade 1.33.4 to 1.34.3") == ["snapshot.yml", "disruption-budgets", "upgrade-cluster.yml"]
     assert ready_nodes(host) == {"node1": "v1.34.3"}
+
+    # A kubeconfig with two minutes to live is exported by the next run, and renewed by the one after.
+    uid = kubectl(host, "get namespace team-a -o jsonpath={.metadata.uid}")
+    issue = "kubeadm kubeconfig user --client-name kubernetes-admin --org kubeadm:cluster-admins --validity-period 2m"
+    host.run(
+        f"cd /etc/kubernetes && /usr/local/bin/{issue} --config kubeadm-config.yaml > short && mv short admin.conf"
+    )
+    lab.edit(lambda cluster: cluster.update(upgrade={"serial": 2}))
+    assert lab.apply("export a kubeconfig that expires") == []
+    assert lab.apply("renew the kubeconfig") == ["renew-kubeconfig.yml"]
+    assert min(each["days"] for each in json.loads(lab.run("status", "--json").stdout)["certificates"]) > 300
+    assert kubectl(host, "get namespace team-a -o jsonpath={.metadata.uid}") == uid
+    assert lab.changes() == {}
 
     lab.prefix = outside
     assert "connection: local meant the machine" in lab.run("plan", "--only", "cluster", code=1).stderr

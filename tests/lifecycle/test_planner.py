@@ -188,6 +188,13 @@ def test_anything_may_be_corrected_until_the_install_has_succeeded():
     assert steps(halfway, corrected, RESUMED) == ["cluster.yml"]
 
 
+def test_a_node_can_be_replaced_while_the_install_is_unfinished():
+    halfway = interrupted(State(), plan(State(), state("c1 w1"))[0], None)
+    first, second = plan(halfway, state("c1 w1", edit={"c1": {"generation": 2}}))
+    assert (first.steps, names(first.target.members), first.target.installed) == ((), ("w1",), False)
+    assert [(step.playbook, step.hosts) for step in second.steps] == [("cluster.yml", ("w1", "c1"))]
+
+
 def test_a_newer_record_is_refused_by_name():
     with pytest.raises(Refused, match="newer kubestrata .record format 2"):
         Record.decode(json.dumps({"format": 2, "something": "new"}))

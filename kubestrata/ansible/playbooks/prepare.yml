@@ -44,8 +44,8 @@
               {{ etcd_data_dir | default('/var/lib/etcd') | quote }}/member; do
             if [ -e "$sign" ]; then
               echo "this machine already runs Kubernetes ($sign is there), so nothing was installed."
-              echo "If kubestrata installed it, find that project's state. If something else did, import the cluster"
-              echo "(see the manual), or name its kubeconfig in cluster.kubeconfig. To reuse the machine, reset it."
+              echo "If kubestrata installed it, find that project's state. To reuse the machine, reset it."
+              echo "Another tool's cluster needs an import, which this release lacks; cluster.kubeconfig manages its apps."
               exit 1
             fi
           done

@@ -14,7 +14,7 @@
     - name: Add the declared keys
       ansible.builtin.lineinfile:
         path: "{{ file }}"
-        search_string: "{{ item.split()[1] }}"
+        regexp: '\s{{ item.split()[1] | regex_escape }}(\s|$)'
         line: "{{ item }}"
         create: true
         mode: "0600"
@@ -23,6 +23,6 @@
     - name: Remove the keys that are no longer declared
       ansible.builtin.lineinfile:
         path: "{{ file }}"
-        search_string: "{{ item.split()[1] }}"
+        regexp: '\s{{ item.split()[1] | regex_escape }}(\s|$)'
         state: absent
       loop: "{{ changes.remove }}"
