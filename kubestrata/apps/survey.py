@@ -70,9 +70,7 @@ class Survey:
                 new[served][address] = item
             elif is_built_in(item.body) and not self.live.served(item.body):
                 version = item.body["apiVersion"]
-                hint = (
-                    nearest(item.kind, (each.kind for each in self.live.kinds(version))) or " Check its apiVersion."
-                )
+                hint = nearest(item.kind, (each.kind for each in self.live.kinds(version))) or " Check its apiVersion."
                 yield f"{address}: this cluster serves no {item.kind} in {version}.{hint}"
         for served, items in new.items():
             places = {item.namespace for item in items.values()}
