@@ -62,7 +62,7 @@ def ignored_changes(machine: Machine) -> list[str]:
     unset = {"machine": vm.machine, "bios": vm.bios, "pool_id": vm.pool}
     paths += [path for path, value in unset.items() if value is None]
     # New keys go over SSH. But new network settings run cloud-init again, which must not bring old keys back.
-    if not machine.record or machine.record.network == machine.wanted.network:
+    if machine.fate is Fate.ADOPT or (machine.record and machine.record.network == machine.wanted.network):
         paths.append("initialization.user_account")
     limited = {disk["interface"] for disk in vm.extra.get("disks") or () if disk.get("speed")}
     for index, slot in enumerate(_slots(machine)):

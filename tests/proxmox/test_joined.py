@@ -111,7 +111,7 @@ def pool(count, slot, roles, vm):
 
 def test_one_up_goes_from_no_vm_to_ready_pods(bed, declare):
     lab = declare()
-    assert lab.apply("from no VM to Ready pods") == ["mount-disks.yml", "cluster.yml"]
+    assert lab.apply("from no VM to Ready pods") == ["mount-disks.yml", "cluster.yml", "ssh-keys.yml"]
     assert ready_nodes(bed.host(1)) == {"cp-1": "v1.33.4", "worker-1": "v1.33.4"}
     assert ready_hello_pods(bed.host(1)) == "2"
     assert kubectl(bed.host(1), f"get nodes -l {ZONE_LABEL}=pve2 -o name").split() == ["node/worker-1"]

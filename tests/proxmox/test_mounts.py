@@ -25,10 +25,10 @@ class Machine:
         self.fstab = folder / "fstab"
         self.fstab.touch()
 
-    def disk(self, name):
+    def disk(self, name, mib=64):
         file = self.folder / f"{name}.img"
         file.touch()
-        os.truncate(file, 64 * MIB)
+        os.truncate(file, mib * MIB)
         self.devices[name] = run("losetup", "--find", "--show", file)
         return self.devices[name]
 
@@ -80,9 +80,12 @@ def test_blank_disks_are_formatted_and_used_ones_keep_their_files(machine, tmp_p
     assert "changed=0" in machine.play("blank", "used")
 
 
-def test_a_file_system_grows_with_its_disk(machine, tmp_path):
-    device = machine.disk("data")
-    run("mkfs.ext4", "-q", device)
+@pytest.mark.parametrize("filesystem", ["ext4", "xfs"])
+def test_a_file_system_grows_with_its_disk(machine, tmp_path, filesystem):
+    if not shutil.which(f"mkfs.{filesystem}"):
+        pytest.skip(f"mkfs.{filesystem} is not installed")
+    device = machine.disk("data", 320)
+    run(f"mkfs.{filesystem}", "-q", device)
     os.truncate(tmp_path / "data.img", 1024 * MIB)
     run("losetup", "--set-capacity", device)
     output = machine.play("data")
