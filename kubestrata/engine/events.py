@@ -15,6 +15,8 @@ _NOISE = re.compile(
     r"(update|preview|refresh|destroy) failed|an unhandled error occurred: .* exit code: \d+"
     r"|Resource monitor has terminated, shutting down"
 )
+# Our own doing: the older plugin that can be built without GitHub, and not waiting where the file says not to.
+_EXPECTED = ("resource plugin kubernetes is expected to have version", "Skipping await logic")
 _COLOUR = re.compile(r"<\{%[^%]*%\}>|\x1b\[[0-9;]*m")
 
 
@@ -52,6 +54,7 @@ class Listener:
     """Shows what is happening now."""
     applying: bool
     outcome: Outcome = field(default_factory=Outcome)
+    _failing: bool = False
     _running: dict[tuple[str, str], Change] = field(default_factory=dict)
 
     def __call__(self, event: events.EngineEvent) -> None:
@@ -79,18 +82,20 @@ class Listener:
 
     def _diagnostic(self, event: events.DiagnosticEvent) -> None:
         text = _COLOUR.sub("", event.message).strip()
+        if text.startswith(_EXPECTED):
+            return
         if event.severity == "error":
             self._error(text, event.urn)
         elif event.severity == "warning":
-            if text.startswith("resource plugin kubernetes is expected to have version"):
-                return  # the toolchain chose the older build, and said so when it installed it
             if "pending operations" in text:
                 name = self.stack.rpartition("-")[0]
                 text = f"an interrupted run left operations pending. `kubestrata unlock {name}` clears them."
             if text not in self.outcome.warnings:
                 self.outcome.warnings.append(text)
                 self.say(f"warning: {text}")
-        elif text and event.severity != "debug" and self.applying:
+        elif text == FAILURE_MARK:
+            self._failing = True  # what follows comes again, whole, as the error
+        elif text and event.severity != "debug" and self.applying and not self._failing:
             (self.status if event.ephemeral else self.say)(text)
 
     def _error(self, text: str, urn: str | None) -> None:

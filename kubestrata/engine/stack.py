@@ -106,19 +106,13 @@ class Stack:
         # The Automation API would pass the value as a process argument.
         self.pulumi("config", "set", "--secret", f"{CONFIG_NAMESPACE}:{key}", stdin=value)
 
-    def forget(self) -> None:
-        """Empties the state and deletes nothing: for the apps of a cluster that is gone."""
-        self._drop_from_state("resources", "pending_operations")
-
     def unlock(self) -> None:
-        if self.exists:
-            with contextlib.suppress(KubestrataError):  # a cloud backend objects when nothing is running
-                self.pulumi("cancel", "--yes")
-            self._drop_from_state("pending_operations")
-
-    def _drop_from_state(self, *sections: str) -> None:
+        if not self.exists:
+            return
+        with contextlib.suppress(KubestrataError):  # a cloud backend objects when nothing is running
+            self.pulumi("cancel", "--yes")
         state = json.loads(self.pulumi("stack", "export"))
-        if [section for section in sections if state["deployment"].pop(section, None)]:
+        if state["deployment"].pop("pending_operations", None):
             self.pulumi("stack", "import", stdin=json.dumps(state))
 
     def pulumi(self, *arguments: str, stdin: str = "") -> str:

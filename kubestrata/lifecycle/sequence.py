@@ -210,7 +210,7 @@ class Sequence:
     def prepare_machines(self) -> None:
         due = [member for member in self.members if member.mounts and self.differs("mounts", member, "mounts")]
         if due:
-            self.ours(MOUNT, "mount the data disks", due, marks("mounts", due))
+            self.ours(MOUNT, "mount and grow the disks", due, marks("mounts", due))
         self.playbooks("before")
 
     def playbooks(self, moment: str) -> None:

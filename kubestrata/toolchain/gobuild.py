@@ -35,6 +35,7 @@ def build_kubernetes_plugin(folder: Path) -> None:
     _build("kubernetes", ".", stamp, folder / "pulumi-resource-kubernetes", [unoptimised])
     *_, source = _go("kubernetes", "list", "-m", "-f", "{{.Dir}}", _PROVIDER)
     shutil.copyfile(Path(source, "cmd", "pulumi-resource-kubernetes", "schema.json"), folder / "schema.json")
+    say(f"The kubernetes plugin is {pins.KUBERNETES_PLUGIN_BUILT}, the newest that can be built from Go modules.")
 
 
 def _build(module: str, package: str, stamp: str, executable: Path, flags: Sequence[str] = ()) -> None:

@@ -18,6 +18,7 @@ def test_a_local_node_is_installed_and_upgraded_from_inside(testbed, tmp_path):
     )
     host = testbed.boot(1, inside=True, writable=[tmp_path, toolchain.cache_dir()])
     outside = lab.prefix
+    del lab.env["KUBESTRATA_SSH_KEY"]
     passed = {name: value for name, value in lab.environment.items() if name.startswith(("KUBESTRATA_", "PYTHONPATH"))}
     lab.prefix = host.wrap([], passed | {"KUBESTRATA_CACHE": str(toolchain.cache_dir())}, lab.root)
 

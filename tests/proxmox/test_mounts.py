@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -53,12 +52,11 @@ class Machine:
 
 @pytest.fixture
 def machine(tmp_path):
-    if os.geteuid() or not Path("/dev/loop-control").exists() or not shutil.which("mkfs.ext4"):
-        pytest.skip("loop devices need root and e2fsprogs")
+    if os.geteuid() and not os.environ.get("CI"):
+        pytest.skip("loop devices need root; in CI this is a failure")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(["unshare", "--mount", "sh", "-c", "echo; read _"], **pipes) as keeper:
-        if not keeper.stdout.readline():
-            pytest.skip("this machine allows no mount namespace")
+        assert keeper.stdout.readline(), "this machine allows no mount namespace"
         machine = Machine(tmp_path, keeper.pid)
         yield machine
     for device in machine.devices.values():
@@ -80,17 +78,13 @@ def test_blank_disks_are_formatted_and_used_ones_keep_their_files(machine, tmp_p
     assert "changed=0" in machine.play("blank", "used")
 
 
-@pytest.mark.parametrize("filesystem", ["ext4", "xfs"])
-def test_a_file_system_grows_with_its_disk(machine, tmp_path, filesystem):
-    if not shutil.which(f"mkfs.{filesystem}"):
-        pytest.skip(f"mkfs.{filesystem} is not installed")
+def test_a_file_system_grows_with_its_disk(machine, tmp_path):
+    """XFS, since growing a mounted ext4 needs CAP_SYS_RESOURCE, which root in a container may lack."""
     device = machine.disk("data", 320)
-    run(f"mkfs.{filesystem}", "-q", device)
+    run("mkfs.xfs", "-q", device)
     os.truncate(tmp_path / "data.img", 1024 * MIB)
     run("losetup", "--set-capacity", device)
     output = machine.play("data")
-    if "Permission denied to resize" in output:
-        pytest.skip("growing a mounted ext4 needs CAP_SYS_RESOURCE")
     assert int(machine.inside("findmnt", "-nbo", "SIZE", tmp_path / "data")) > 900 * MIB, output
 
 
