@@ -1,5 +1,6 @@
 """Order, failure and resume under the real engine, with recording playbooks. One cluster, and the tests run in order."""
 
+import hashlib
 import json
 import shutil
 import signal
@@ -213,7 +214,10 @@ def test_refusals_hold_under_plain_pulumi(rec):
 def test_a_backup_is_verified_and_restore_refuses_a_damaged_or_foreign_one(rec):
     snapshot = Path(rec.site.run("backup").stdout.strip())
     assert (snapshot.stat().st_mode & 0o777, b"/registry/minions/a1" in snapshot.read_bytes()) == (0o600, True)
-    # With no controller manager to publish the CA, this snapshot looks like another cluster's.
+    authority = (rec.plane.folder / "ca.crt").read_bytes().strip()
+    check_snapshot(snapshot, authority)
+    foreign = snapshot.read_bytes()[:-32].replace(authority, b"x" * len(authority))
+    snapshot.write_bytes(foreign + hashlib.sha256(foreign).digest())
     assert "another cluster" in rec.site.run("restore", "--yes", snapshot, code=1).stderr
     snapshot.write_bytes(snapshot.read_bytes().replace(b"minions", b"onions!"))
     assert "is damaged" in rec.site.run("restore", "--yes", snapshot, code=1).stderr
