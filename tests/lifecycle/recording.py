@@ -16,6 +16,7 @@ from tests.support.project import Site
 from tests.support.sshd import Hosts
 
 PLAYBOOKS = ("cluster.yml", "scale.yml", "upgrade-cluster.yml", "remove-node.yml", "reset.yml", "playbooks/facts.yml")
+KNOWN = "kubelet_max_pods: kube_apiserver_port kube_token bin_dir kube_config_dir etcd_data_dir"
 CALL = """{{ {
   'playbook': recorded, 'version': kube_version, 'groups': groups, 'node': node | default(none),
   'wipe': reset_nodes | default(true), 'token': kube_token | default(none), 'serial': serial | default(none),
@@ -32,15 +33,25 @@ def write_checkout(folder, calls, release="2.31.0"):
     table = {"kubelet_checksums": {"amd64": dict.fromkeys(["1.35.4", "1.34.3", "1.33.4"], "sha256:0")}}
     files = {
         **{
-            name: yaml.safe_dump([{"hosts": "k8s_cluster:etcd", "gather_facts": False, "any_errors_fatal": True, "vars": {"recorded": name}, "tasks": tasks}])
+            name: yaml.safe_dump(
+                [
+                    {
+                        "hosts": "k8s_cluster:etcd",
+                        "gather_facts": False,
+                        "any_errors_fatal": True,
+                        "vars": {"recorded": name},
+                        "tasks": tasks,
+                    }
+                ]
+            )
             for name in PLAYBOOKS
         },
         "ansible.cfg": "",
         "galaxy.yml": f"version: {release}\n",
         "requirements.txt": f"ansible-core=={version('ansible-core')}\n",
         "roles/kubespray_defaults/vars/main/checksums.yml": yaml.safe_dump(table, sort_keys=False),
-        "roles/x/defaults/main.yml": "kubelet_max_pods: kube_apiserver_port kube_token bin_dir kube_config_dir etcd_data_dir",
-    }  # fmt: skip
+        "roles/x/defaults/main.yml": KNOWN,
+    }
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
@@ -68,7 +79,8 @@ class Recorded:
         etcdctl = (
             f"env ETCDCTL_API=3 {toolchain.ensure('etcdctl')} --endpoints=https://127.0.0.1:{plane.port('etcd')} {tls}"
         )
-        listing = f"import json; print(json.dumps(dict(members=[dict(peerURLs=[f'https://{{ip}}:2380']) for ip in json.load(open('{folder}/members'))])))"
+        peers = f"[dict(peerURLs=['https://%s:2380' % ip]) for ip in json.load(open('{folder}/members'))]"
+        listing = f"import json; print(json.dumps(dict(members={peers})))"
         hosts.install(
             "etcdctl.sh",
             f'#!/bin/sh\n[ "$1" = member ] && exec {sys.executable} -Sc "{listing}"\nexec {etcdctl} "$@"\n',

@@ -1,4 +1,4 @@
-"""Order, failure and resume under the real engine, with recording playbooks. One cluster, and the tests run in order."""
+"""Order, failure and resume under the real engine, with recording playbooks. One cluster, tested in order."""
 
 import hashlib
 import json

@@ -45,12 +45,21 @@ CHANGES = {
     "add-on": (state(BASE, extra_vars={"metrics_server_enabled": True}), ["cluster.yml"]),
     "run-time variable": (state(BASE, extra_vars={"download_retries": 6}), []),
     "a default written out": (state(BASE, extra_vars={"kube_network_plugin": "calico"}), []),
-    "labels and taints": (state(BASE, edit={"w1": {"labels": {"a": "b"}}, "w2": {"taints": ("a:NoSchedule",)}}), ["labels w1 w2"]),
+    "labels and taints": (
+        state(BASE, edit={"w1": {"labels": {"a": "b"}}, "w2": {"taints": ("a:NoSchedule",)}}),
+        ["labels w1 w2"],
+    ),
     "ssh keys": (state(BASE, edit={"w1": {"keys": ("ssh-ed25519 AAAA",)}}), ["ssh-keys.yml w1"]),
-    "restarts, one by one": (state(BASE, edit={"c1": {"restart": "x"}, "c2": {"restart": "x"}}), ["restart c1", "restart c2"]),
+    "restarts, one by one": (
+        state(BASE, edit={"c1": {"restart": "x"}, "c2": {"restart": "x"}}),
+        ["restart c1", "restart c2"],
+    ),
     "hook on one node": (state(BASE, edit={"w2": {"after": {"a.yml": "1"}}}), ["a.yml w2"]),
     "a join mounts, then runs the hooks around it": (
-        state(f"{BASE} w3", edit={"w3": {"mounts": [{"path": "/x"}], "before": {"z.yml": "1", "b.yml": "1"}, "after": {"a.yml": "1"}}}),
+        state(
+            f"{BASE} w3",
+            edit={"w3": {"mounts": [{"path": "/x"}], "before": {"z.yml": "1", "b.yml": "1"}, "after": {"a.yml": "1"}}},
+        ),
         ["mount-disks.yml w3", "z.yml w3", "b.yml w3", FACTS, "scale.yml w3", "a.yml w3"],
     ),
     "machine beside the cluster": (state(f"{BASE} m1", edit={"m1": {"before": {"nfs.yml": "1"}}}), ["nfs.yml m1"]),
@@ -59,12 +68,15 @@ CHANGES = {
         state(BASE, edit={"c2": {"generation": 2}, "c3": {"generation": 2}}),
         ["remove-node.yml c2", "cluster.yml", "remove-node.yml c3", "cluster.yml"],
     ),
-    "stable address added": (state(BASE, own_vars=STABLE), ["cluster.yml", *endpoints("c1 c2 c3"), "api-address.yml c1 c2 c3"]),
+    "stable address added": (
+        state(BASE, own_vars=STABLE),
+        ["cluster.yml", *endpoints("c1 c2 c3"), "api-address.yml c1 c2 c3"],
+    ),
     "upgrade, then join, then leave": (
         state("c1 c2 c3 w2 w3", "1.34.3"),
         [*SAFE, "upgrade-cluster.yml", FACTS, "scale.yml w3", "remove-node.yml w1"],
     ),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", CHANGES)
@@ -80,10 +92,19 @@ REFUSED = {
     "kubespray downgrade": (state(BASE, release="2.30.0"), "kubespray 2.31.0 to 2.30.0 is a downgrade"),
     "skipped minor": (state(BASE, "1.35.0"), "Upgrade to 1.34 first"),
     "skipped kubespray minor": (state(BASE, release="2.33.0"), "Upgrade to 2.32 first"),
-    "plugin": (state(BASE, own_vars={"kube_network_plugin": "cilium"}), "kube_network_plugin is fixed at install. Set it back to calico"),
-    "range in group_vars": (state(BASE, group_vars={"k8s_cluster": {"kube_pods_subnet": "10.1.0.0/16"}}), "kube_pods_subnet is fixed"),
+    "plugin": (
+        state(BASE, own_vars={"kube_network_plugin": "cilium"}),
+        "kube_network_plugin is fixed at install. Set it back to calico",
+    ),
+    "range in group_vars": (
+        state(BASE, group_vars={"k8s_cluster": {"kube_pods_subnet": "10.1.0.0/16"}}),
+        "kube_pods_subnet is fixed",
+    ),
     "runtime in extra_vars": (state(BASE, extra_vars={"container_manager": "crio"}), "container_manager is fixed"),
-    "runtime in host_vars": (state(BASE, edit={"w1": {"host_vars": {"container_manager": "crio"}}}), "container_manager is fixed"),
+    "runtime in host_vars": (
+        state(BASE, edit={"w1": {"host_vars": {"container_manager": "crio"}}}),
+        "container_manager is fixed",
+    ),
     "quorum": (state("c1 w1 w2"), "1 of its 3 members would stay, and it needs 2"),
     "quorum in a swap": (state("c1 c4 c5 w1 w2"), "swap at most 1"),
     "no control plane": (state("m1", None, None), "no control plane would be left"),
@@ -98,7 +119,7 @@ REFUSED = {
     "rename": (state("c1 c2 c3 w2 w3", edit={"w3": {"ip": "192.0.1.21"}}), "remove w1 in an update of its own"),
     "lower generation": (state(BASE, edit={"w1": {"generation": 0}}), "cannot go down"),
     "sandbox": (state(BASE, sandbox=True), "cannot turn into each other"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", REFUSED)
@@ -152,7 +173,7 @@ def after_failure(desired, started, before=None):
 def test_a_half_done_upgrade_is_still_an_upgrade(started):
     halfway = after_failure(state(BASE, "1.34.3"), started)
     assert steps(halfway, state(BASE, "1.34.3"), RESUMED) == [*SAFE, "upgrade-cluster.yml"]
-    with pytest.raises(Refused, match="An upgrade to 1.34.3 has begun"):
+    with pytest.raises(Refused, match=r"An upgrade to 1\.34\.3 has begun"):
         plan(halfway, state(BASE))
     with pytest.raises(Refused, match="is not finished"):
         plan(halfway, state(BASE, "1.35.4"))
@@ -196,5 +217,5 @@ def test_a_node_can_be_replaced_while_the_install_is_unfinished():
 
 
 def test_a_newer_record_is_refused_by_name():
-    with pytest.raises(Refused, match="newer kubestrata .record format 2"):
+    with pytest.raises(Refused, match=r"newer kubestrata \(record format 2"):
         Record.decode(json.dumps({"format": 2, "something": "new"}))

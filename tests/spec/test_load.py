@@ -86,9 +86,11 @@ SAME = {
     "leading v": GOOD.replace("1.34", "v1.34").replace("2.31", "v2.31"),
     "role spellings": GOOD.replace("control-plane, etcd, worker", "Worker, Control_Plane, etcd"),
     "empty sections": GOOD + "  hooks:\napps:\nvars:\n",
-    "anchor and merge key": GOOD.replace(NODE, "{<<: &base {roles: [worker], ip: 192.0.2.11}, roles: [control-plane, etcd, worker]}"),
+    "anchor and merge key": GOOD.replace(
+        NODE, "{<<: &base {roles: [worker], ip: 192.0.2.11}, roles: [control-plane, etcd, worker]}"
+    ),
     "variable": "vars: {v: 1.34.3}\n" + GOOD.replace("1.34.3", "${var.v}"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", SAME)
