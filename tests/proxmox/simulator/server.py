@@ -69,7 +69,7 @@ def _certificate(name, key, signer, extension, days):
 
 
 @contextlib.contextmanager
-def serve(pve, folder, days=730):
+def serve(pve, folder, days=730, port=0):
     """Sets `pve.endpoint` and `pve.ca`, the CA's certificate as text."""
     ca_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
@@ -80,7 +80,7 @@ def serve(pve, folder, days=730):
     (folder / "pve-ssl.pem").write_bytes(_certificate("pve1", key, ca_key, names, days) + private)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(folder / "pve-ssl.pem")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
         server.socket.listen(128)
         server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
         server.pve = pve

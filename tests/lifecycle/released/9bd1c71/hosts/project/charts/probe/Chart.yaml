@@ -1,0 +1,5 @@
+apiVersion: v2
+name: probe
+version: 1.0.0
+dependencies:
+  - {name: part, version: 1.0.0}

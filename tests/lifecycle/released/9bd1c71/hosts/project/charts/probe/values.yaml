@@ -1,0 +1,3 @@
+origin: chart
+removable: default
+serviceAccount: {create: false}

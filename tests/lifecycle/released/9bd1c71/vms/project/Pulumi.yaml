@@ -1,0 +1,4 @@
+name: site
+runtime: python
+options:
+  refresh: always
