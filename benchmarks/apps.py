@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from kubestrata.layout import EXAMPLES
+from kubestrata.base.layout import EXAMPLES
 from kubestrata.sandbox.plane import ControlPlane
 from tests.support.project import Site
 from tests.support.tofu import Tofu

@@ -12,8 +12,8 @@ from typing import Any
 
 from kubestrata.kubespray import inventory
 from kubestrata.lifecycle.declared import declared_state
-from kubestrata.project import Project
 from kubestrata.spec.load import load
+from kubestrata.spec.project import Project
 from tests.kubespray.lab import Lab, kubectl, lab_file, over_ssh, plain_kubespray, ready_nodes
 from tests.testhosts import Testbed
 

@@ -19,10 +19,10 @@ from typing import Any
 
 import yaml
 
-from kubestrata.errors import SpecError
-from kubestrata.layout import EXAMPLES
-from kubestrata.project import Project
+from kubestrata.base.errors import SpecError
+from kubestrata.base.layout import EXAMPLES
 from kubestrata.spec.load import load
+from kubestrata.spec.project import Project
 
 Document = dict[str, Any]
 RUNS = 3

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 import pulumi
 from pulumi import dynamic
 
-from components.saved import Saved
-from kubestrata.apps.managers import become_sole_manager
-from kubestrata.apps.model import Object
-from kubestrata.apps.survey import Survey
-from kubestrata.errors import KubestrataError
+from kubestrata.apps.survey import AppsSurvey
+from kubestrata.base.errors import KubestrataError
+from kubestrata.kube.managers import become_sole_manager
 from kubestrata.providers.adopted_release import AdoptedReleaseProvider
+from kubestrata.spec.declare.model import Object
+from stacks.saved import Saved
 
 STAND_IN = "pulumi-python:dynamic/kubestrata:AdoptedRelease"
 # The provider writes every input that is not given as its zero, and would take a missing one for a change.
@@ -40,7 +40,7 @@ def stand_ins(saved: Saved) -> set[str]:
     return {address for address, each in saved.items() if each.type == STAND_IN}
 
 
-def take_fields(survey: Survey, resources: Mapping[str, pulumi.Resource]) -> pulumi.Output[object]:
+def take_fields(survey: AppsSurvey, resources: Mapping[str, pulumi.Resource]) -> pulumi.Output[object]:
     """Of each adopted object, as soon as it is applied: an update that fails later must not leave that undone."""
 
     def after(address: str, resource: pulumi.CustomResource) -> pulumi.Output[None]:

@@ -7,11 +7,11 @@ from typing import Any
 
 import pulumi
 
-from kubestrata.apps.kinds import is_built_in
-from kubestrata.apps.model import GUARDED, address_of
 from kubestrata.apps.ownership import scope_objection
-from kubestrata.apps.survey import Survey
-from kubestrata.errors import Refused
+from kubestrata.apps.survey import AppsSurvey
+from kubestrata.base.errors import Refused
+from kubestrata.spec.declare.kinds import is_built_in
+from kubestrata.spec.declare.model import GUARDED, address_of
 
 # Not the loop's own: its threads may all be waiting for resources that wait for a hook.
 _WORKERS = ThreadPoolExecutor(16)
@@ -30,7 +30,7 @@ def hook(
 
 
 class Guards:
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: AppsSurvey) -> None:
         self._survey, self._adopted = survey, set(survey.adopted)
         self._creation = hook("check-owner", self._check_owner)
         self._patching = hook("check-target", self._check_target)

@@ -7,12 +7,12 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
-from components.context import Context
-from kubestrata.lifecycle.record import Record
+from kubestrata.hosts.ssh import BASTION
+from kubestrata.lifecycle.record import ClusterRecord
 from kubestrata.providers.files import FileProvider
 from kubestrata.providers.host_keys import HostKeyProvider
 from kubestrata.runner.job import host_key_address, ssh_target
-from kubestrata.ssh import BASTION
+from stacks.context import Context
 
 
 class File(dynamic.Resource, module="kubestrata", name="File"):
@@ -25,7 +25,7 @@ class HostKey(dynamic.Resource, module="kubestrata", name="HostKey"):
 
 class Inventory(pulumi.ComponentResource):
     def __init__(
-        self, ctx: Context, record: Record, files: Mapping[str, str], vms: Mapping[str, pulumi.Resource]
+        self, ctx: Context, record: ClusterRecord, files: Mapping[str, str], vms: Mapping[str, pulumi.Resource]
     ) -> None:
         super().__init__("kubestrata:cluster:Inventory", "inventory")
         self._ctx, self._timeout = ctx, record.options.ssh_timeout

@@ -8,12 +8,12 @@ import pulumi
 from pulumi import dynamic
 from pulumi_command import local
 
-from components.context import Context
-from kubestrata.lifecycle.record import Progress, Record
+from kubestrata.base.secrets import IMPLICIT, variable
+from kubestrata.lifecycle.record import ClusterRecord, Progress
 from kubestrata.providers.sandbox import SandboxProvider
 from kubestrata.runner import job
-from kubestrata.runner.journal import Journal
-from kubestrata.secrets import IMPLICIT, variable
+from kubestrata.runner.progress import ProgressFile
+from stacks.context import Context
 
 # `exec`, so that a cancel reaches the runner. The text is an input, so it names no path of this machine.
 _SCRIPT = 'exec "${PULUMI_PYTHON_CMD:-python3}" -P -m kubestrata.runner'
@@ -47,7 +47,7 @@ class Kubespray(pulumi.ComponentResource):
     def __init__(
         self,
         ctx: Context,
-        record: Record,
+        record: ClusterRecord,
         files: Mapping[str, str],
         host_keys: Mapping[str, pulumi.Output[str]],
         *,
@@ -59,7 +59,7 @@ class Kubespray(pulumi.ComponentResource):
 
         def saved(cluster_id: str) -> str:
             if is_new and not pulumi.runtime.is_dry_run():
-                Journal(ctx.project, record).write(Progress())
+                ProgressFile(ctx.project, record).write(Progress())
             return cluster_id
 
         if record.target.sandbox:

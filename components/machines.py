@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 
 import pulumi
 
-from components.context import Context
-from components.saved import Saved
-from kubestrata.errors import Refused
+from kubestrata.base.errors import Refused
 from kubestrata.spec.nodes import Node
+from stacks.context import Context
+from stacks.saved import Saved
 
 
 def inspect_machines(ctx: Context, saved: Saved) -> tuple[Node, ...]:
@@ -17,7 +17,7 @@ def inspect_machines(ctx: Context, saved: Saved) -> tuple[Node, ...]:
         return ctx.spec.nodes
     if not ctx.spec.cluster.proxmox:
         raise Refused(f"cluster.proxmox is gone, but {', '.join(kept)} remain. Keep it until they are deleted.")
-    from components.proxmox.inspection import inspect
+    from kubestrata.updates.machines import inspect
 
     ctx.survey = inspect(ctx, saved)
     return ctx.survey.nodes

@@ -5,17 +5,19 @@ from typing import Any
 
 import pulumi
 
-from components.context import Context
-from kubestrata.drift.ignoring import not_ignored
+from kubestrata.base.errors import KubestrataError
 from kubestrata.drift.nodes import observe_certificates, observe_nodes
 from kubestrata.drift.wording import describe
-from kubestrata.errors import KubestrataError
-from kubestrata.kube import Kube
-from kubestrata.lifecycle.state import State
-from kubestrata.ssh import open_tunnel
+from kubestrata.hosts.ssh import open_tunnel
+from kubestrata.kube.client import Kube
+from kubestrata.lifecycle.state import ClusterState
+from kubestrata.spec.ignoring import not_ignored
+from stacks.context import Context
 
 
-def with_node_drift(ctx: Context, current: State, desired: State, outputs: Mapping[str, Any]) -> State:
+def with_node_drift(
+    ctx: Context, current: ClusterState, desired: ClusterState, outputs: Mapping[str, Any]
+) -> ClusterState:
     """`outputs` are those of the last update, which finished."""
     if not current.installed or current.sandbox:
         return current

@@ -4,22 +4,29 @@ from collections.abc import Sequence
 
 import pulumi
 
-from components.context import Context
-from components.drift import Drift
 from components.guards import Guards
-from components.saved import Saved
 from kubestrata.apps.inputs import Inputs
-from kubestrata.apps.model import Item
 from kubestrata.apps.replacement import UNTRIED, cannot_be_tried
-from kubestrata.apps.survey import Survey
+from kubestrata.apps.survey import AppsSurvey
 from kubestrata.drift.applied import HOLDER
+from kubestrata.spec.declare.model import Item
+from kubestrata.updates.repairs import Drift
+from stacks.context import Context
+from stacks.saved import Saved
 
 
 class Objects(pulumi.ComponentResource):
     """The one parent of them all: a parent is part of a URN, which must not depend on the section of the file."""
 
     def __init__(
-        self, ctx: Context, survey: Survey, saved: Saved, guards: Guards, *, sandbox: bool, drift: Drift | None = None
+        self,
+        ctx: Context,
+        survey: AppsSurvey,
+        saved: Saved,
+        guards: Guards,
+        *,
+        sandbox: bool,
+        drift: Drift | None = None,
     ) -> None:
         """With `drift`, the outputs are left for it to register."""
         super().__init__("kubestrata:apps:Objects", HOLDER)

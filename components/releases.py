@@ -6,25 +6,25 @@ from pathlib import Path
 import pulumi
 
 from components.adoption import STAND_IN, AdoptedRelease
-from components.context import Context
 from components.guards import hook
-from kubestrata.apps import revisions
-from kubestrata.apps.autoscaling import write_post_renderer
-from kubestrata.apps.charts import chart_digest, chart_path, has_pod_hooks
-from kubestrata.apps.definitions import chart_definitions
-from kubestrata.apps.installed import release_values
-from kubestrata.apps.model import HelmRelease, Object
-from kubestrata.apps.nulls import without_nulled_defaults
-from kubestrata.apps.survey import Survey
-from kubestrata.report import tell_cli
+from kubestrata.apps.survey import AppsSurvey
+from kubestrata.base.channel import tell_cli
+from kubestrata.helm import revisions
+from kubestrata.helm.autoscaling import write_post_renderer
+from kubestrata.helm.charts import chart_digest, chart_path, has_pod_hooks
+from kubestrata.helm.definitions import chart_definitions
+from kubestrata.helm.installed import release_values
+from kubestrata.helm.nulls import without_nulled_defaults
+from kubestrata.spec.declare.model import HelmRelease, Object
 from kubestrata.spec.strings import secret_keys
+from stacks.context import Context
 
 _TYPE = "kubernetes:helm.sh/v3:Release"
 _DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _HISTORY = 10  # as the Helm CLI keeps
 
 
-def fetch_charts(ctx: Context, survey: Survey) -> dict[str, str]:
+def fetch_charts(ctx: Context, survey: AppsSurvey) -> dict[str, str]:
     """The charts' paths by address."""
     releases = (release for release in survey.declared.releases.values() if not survey.is_handed_over(release))
     return {
@@ -34,7 +34,7 @@ def fetch_charts(ctx: Context, survey: Survey) -> dict[str, str]:
 
 
 class Releases(pulumi.ComponentResource):
-    def __init__(self, ctx: Context, survey: Survey, charts: dict[str, str], *, sandbox: bool) -> None:
+    def __init__(self, ctx: Context, survey: AppsSurvey, charts: dict[str, str], *, sandbox: bool) -> None:
         super().__init__("kubestrata:apps:Releases", "releases")
         self._ctx, self._survey, self._charts, self._sandbox = ctx, survey, charts, sandbox
         prepare = hook("prepare-release", lambda step: self._prepare(survey.declared.releases[step.name]))

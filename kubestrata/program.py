@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-from kubestrata.layout import PROGRAM
+from kubestrata.base.layout import PROGRAM
 
 
 def run() -> None:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pulumi
 
-from components.context import Context, stack_secrets
 from components.thrift import be_thrifty
-from kubestrata import requests
-from kubestrata.errors import KubestrataError
-from kubestrata.project import Project
-from kubestrata.report import SETTINGS_VARIABLE
+from kubestrata.base.channel import SETTINGS_VARIABLE
+from kubestrata.base.errors import KubestrataError
+from kubestrata.spec import requests
 from kubestrata.spec.load import LAYERS, load
+from kubestrata.spec.project import Project
+from stacks.context import Context, stack_secrets
 
 
 def run() -> None:

@@ -7,41 +7,41 @@ from pathlib import Path
 import pulumi
 
 from components.adoption import stand_ins, take_fields
-from components.connection import connect, kubernetes_provider
-from components.context import Context
-from components.drift import Drift
 from components.guards import Guards
 from components.objects import Objects
 from components.releases import Releases, fetch_charts
-from components.saved import Saved, saved_resources
-from components.verification import verify_after
 from kubestrata.apps import EMPTY_VARIABLE, QUIET_VARIABLE
-from kubestrata.apps.adoption import settle_adoptions
-from kubestrata.apps.declare import declare
 from kubestrata.apps.inputs import Inputs
-from kubestrata.apps.live import Live
-from kubestrata.apps.model import address_of
 from kubestrata.apps.ownership import Ownership
-from kubestrata.apps.record import Record
-from kubestrata.apps.survey import Survey
+from kubestrata.apps.record import AppsRecord
+from kubestrata.apps.survey import AppsSurvey
+from kubestrata.base.channel import CLI_PID_VARIABLE, tell_cli
+from kubestrata.base.errors import Refused
+from kubestrata.drift.adoption import settle_adoptions
 from kubestrata.drift.from_python import made_by_python
-from kubestrata.errors import Refused
-from kubestrata.kube import Kube
-from kubestrata.report import CLI_PID_VARIABLE, tell_cli
+from kubestrata.kube.client import Kube
+from kubestrata.kube.live import LiveObjects
 from kubestrata.spec.apps import Apps
+from kubestrata.spec.declare.model import address_of
+from kubestrata.spec.declare.section import declare
+from kubestrata.updates.repairs import Drift
+from stacks.connection import connect, kubernetes_provider
+from stacks.context import Context
+from stacks.ending import verify_after
 from stacks.extensions import run_extensions
+from stacks.saved import Saved, saved_resources
 
 
 def build(ctx: Context) -> None:
     connection = connect(ctx)
     saved = saved_resources()
-    survey = _survey(ctx, Live(Kube(connection.kubeconfig)), saved)
+    survey = _survey(ctx, LiveObjects(Kube(connection.kubeconfig)), saved)
     declared = survey.declared
     charts = fetch_charts(ctx, survey)
     tell_cli(notes=survey.notes, adopted=survey.adopted)
 
     kept = [address for address, release in declared.releases.items() if release.settings.install_only]
-    record = Record(survey.live.identity, sorted(declared.releases), sorted(kept))
+    record = AppsRecord(survey.live.identity, sorted(declared.releases), sorted(kept))
     ctx.kubeconfig = pulumi.Output.secret(connection.kubeconfig)
     ctx.provider = kubernetes_provider(ctx.kubeconfig, record.cluster, pulumi.Stash("record", input=record.as_saved()))
     from_python = (
@@ -72,10 +72,10 @@ def _quiet() -> set[str]:
     return set(json.loads(Path(file).read_text())) if file else set()
 
 
-def _survey(ctx: Context, live: Live, saved: Saved) -> Survey:
+def _survey(ctx: Context, live: LiveObjects, saved: Saved) -> AppsSurvey:
     """Raises every refusal, before anything is registered."""
     spec = ctx.spec
-    record = Record.read(saved["record"].outputs.get("input") if "record" in saved else None)
+    record = AppsRecord.read(saved["record"].outputs.get("input") if "record" in saved else None)
     if record.describes_another(live.identity):
         raise Refused(
             f"the state of {spec.stack('apps')} describes another cluster than the one at {live.kube.server}. "
@@ -91,7 +91,7 @@ def _survey(ctx: Context, live: Live, saved: Saved) -> Survey:
     others = (each for name, each in own.items() if name not in addresses and not each.type.endswith("Patch"))
     from_python = {address_of(each.outputs) for each in others if "metadata" in each.outputs}
     ownership = Ownership(f"{pulumi.get_project()}/{spec.name}", apps.adopt)
-    survey = Survey(live, apps, declare(apps, spec.root, spec.scope), addresses, record, ownership, from_python)
+    survey = AppsSurvey(live, apps, declare(apps, spec.root, spec.scope), addresses, record, ownership, from_python)
     survey.stand_ins = stand_ins(saved)
     survey.run()
     settle_adoptions(ctx.project, spec, ctx.secrets, survey)

@@ -2,16 +2,16 @@
 
 import pulumi
 
-from components.context import Context
 from components.inventory import Inventory
 from components.kubespray import Kubespray
 from components.machines import Machines, inspect_machines
-from components.saved import Saved, saved_resources
-from components.update import decide, last_record
-from kubestrata.errors import Refused
-from kubestrata.kubeconfig import existing_kubeconfig
-from kubestrata.report import tell_cli
+from kubestrata.base.channel import tell_cli
+from kubestrata.base.errors import Refused
+from kubestrata.kube.kubeconfig import existing_kubeconfig
+from kubestrata.updates.cluster import decide, last_record
+from stacks.context import Context
 from stacks.extensions import run_extensions
+from stacks.saved import Saved, saved_resources
 
 
 def build(ctx: Context) -> None:

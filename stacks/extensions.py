@@ -4,8 +4,8 @@ import runpy
 import sys
 from collections.abc import Sequence
 
-from components.context import Context
-from kubestrata.errors import KubestrataError
+from kubestrata.base.errors import KubestrataError
+from stacks.context import Context
 from stacks.values import report_values_from_here_on
 
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import psutil
 
-from components.context import Context, stack_secrets
-from components.saved import saved_resources
-from kubestrata.project import Project
 from kubestrata.proxmox.ownership import require_own_vms
-from kubestrata.requests import load_profile, load_request
+from kubestrata.spec.project import Project
+from kubestrata.spec.requests import load_profile, load_request
 from stacks import cluster
+from stacks.context import Context, stack_secrets
+from stacks.saved import saved_resources
 
 
 def build(project: Project, stack: str, values: Mapping[str, str]) -> None:

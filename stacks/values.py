@@ -6,8 +6,8 @@ import os
 import pulumi
 from pulumi.runtime.rpc import serialize_properties
 
-from kubestrata.plans import VALUES_PREFIX, VALUES_VARIABLE
-from kubestrata.report import tell_cli
+from kubestrata.base.channel import tell_cli
+from kubestrata.engine.plans import VALUES_PREFIX, VALUES_VARIABLE
 
 
 def report_values_from_here_on() -> None:

@@ -2,7 +2,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from kubestrata.sandbox.plane import ControlPlane
+from tests.apps.bench import Bench
 from tests.support.project import Site
+
+pytest_plugins = ["tests.proxmox.fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -23,3 +26,9 @@ def control_plane(tmp_path_factory):
         yield plane
     finally:
         plane.remove()
+
+
+@pytest.fixture
+def bench(tmp_path, control_plane):
+    """Tests of one module share the API server, so each uses names of its own."""
+    return Bench.create(tmp_path, control_plane)

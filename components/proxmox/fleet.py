@@ -10,18 +10,18 @@ from typing import Any
 import pulumi
 import pulumi_proxmoxve as proxmoxve
 
-from components.context import Context
 from components.proxmox.images import Images
-from components.proxmox.inspection import open_api
-from components.saved import Saved
 from kubestrata.proxmox import preparation
 from kubestrata.proxmox.adoption import disk_changes
-from kubestrata.proxmox.api import Api
+from kubestrata.proxmox.api import ProxmoxApi
 from kubestrata.proxmox.connection import TOKEN_VARIABLE, token, trust_variables
 from kubestrata.proxmox.inputs import every_argument, ignored_changes, network_devices, vm_inputs
 from kubestrata.proxmox.machine import Fate, Machine, owner_line
-from kubestrata.proxmox.memory import OWNER
+from kubestrata.proxmox.saved import OWNER
 from kubestrata.proxmox.sources import Download
+from kubestrata.updates.machines import open_api
+from stacks.context import Context
+from stacks.saved import Saved
 
 
 class Fleet:
@@ -120,7 +120,7 @@ class Fleet:
             last = {"number": last.get("number", 0) + 1, **changes}
         return [pulumi.Stash(address, input=last, opts=options)] if last else []
 
-    def _hook(self, step: Callable[[Api, Machine], None], machine: Machine) -> pulumi.ResourceHook:
+    def _hook(self, step: Callable[[ProxmoxApi, Machine], None], machine: Machine) -> pulumi.ResourceHook:
         async def call(_: pulumi.ResourceHookArgs) -> None:
             with open_api(self._ctx) as api:
                 await asyncio.to_thread(step, api, machine)

@@ -3,10 +3,10 @@
 import pulumi
 from pulumi_proxmoxve import download
 
-from components.context import Context
-from components.saved import Saved
 from kubestrata.proxmox.sources import Download
-from kubestrata.spec.machines import Image
+from kubestrata.spec.vms.keys import Image
+from stacks.context import Context
+from stacks.saved import Saved
 
 
 class Images:

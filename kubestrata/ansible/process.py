@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kubestrata.errors import KubestrataError
+from kubestrata.base.errors import KubestrataError
 
 # The command's provider keeps every line of progress, and repeats them all after a failure.
 _SECONDS_BETWEEN_LINES = 2

@@ -1,4 +1,4 @@
-"""The apps layer without Pulumi: `declare` maps the spec to objects and releases, and `survey` asks the cluster."""
+"""What is live in a cluster, held against the `apps:` section: whose each object is, and what may go."""
 
 # Makes the program declare nothing, for `destroy`. Its value is the id of the CLI's process.
 EMPTY_VARIABLE = "KUBESTRATA_EMPTY_APPS"

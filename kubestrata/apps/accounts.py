@@ -4,11 +4,11 @@ import base64
 import re
 import time
 
-from kubestrata.apps.namespaces import ACCOUNT_OF_TOKEN, TOKEN_TYPE
-from kubestrata.console import say
-from kubestrata.errors import KubestrataError
-from kubestrata.kube import Kube, active_entries, write_kubeconfig
+from kubestrata.base.console import say
+from kubestrata.base.errors import KubestrataError
+from kubestrata.kube.client import Kube, active_entries, write_kubeconfig
 from kubestrata.spec.base import nearest
+from kubestrata.spec.declare.namespaces import ACCOUNT_OF_TOKEN, TOKEN_TYPE
 
 _PATIENCE = 30
 

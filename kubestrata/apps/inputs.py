@@ -4,11 +4,11 @@ import base64
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kubestrata.apps.kinds import NEED_PODS
-from kubestrata.apps.model import CRD, Item, Object
-from kubestrata.apps.namespaces import TOKEN_TYPE
 from kubestrata.apps.ownership import OWNER
-from kubestrata.apps.values import merge
+from kubestrata.spec.declare.kinds import NEED_PODS
+from kubestrata.spec.declare.model import CRD, Item, Object
+from kubestrata.spec.declare.namespaces import TOKEN_TYPE
+from kubestrata.spec.declare.values import merge
 from kubestrata.spec.strings import fill_secrets, secret_keys
 
 

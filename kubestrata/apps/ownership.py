@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from kubestrata.apps.live import Live
-from kubestrata.apps.model import Object, address_of
+from kubestrata.kube.live import LiveObjects
+from kubestrata.spec.declare.model import Object, address_of
 
 OWNER = "kubestrata/owner"
 _RELEASE = "meta.helm.sh/release-name"
@@ -46,12 +46,12 @@ class Ownership:
         """Neither a release nor another stack has it."""
         return annotations(found).keys().isdisjoint((OWNER, _RELEASE))
 
-    def objection_now(self, live: Live, body: Mapping[str, Any]) -> str:
+    def objection_now(self, live: LiveObjects, body: Mapping[str, Any]) -> str:
         found = live.find(body)
         return self.objection(found) if found else ""
 
 
-def scope_objection(live: Live, body: Mapping[str, Any], *, insist: bool = False) -> str:
+def scope_objection(live: LiveObjects, body: Mapping[str, Any], *, insist: bool = False) -> str:
     """With the wrong scope one object would have two addresses, and correcting the file would delete it."""
     served = live.served(body, insist=insist)
     if served is None or served.namespaced == bool(body["metadata"].get("namespace")):

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
-from kubestrata.apps.access import subjects
-from kubestrata.apps.live import Live, Served
-from kubestrata.apps.model import RBAC, Object, present
-from kubestrata.errors import KubestrataError
+from kubestrata.base.errors import KubestrataError
+from kubestrata.kube.live import LiveObjects, Served
 from kubestrata.spec.apps import QUESTION, Access
 from kubestrata.spec.base import nearest
+from kubestrata.spec.declare.access import subjects
+from kubestrata.spec.declare.model import RBAC, Object, present
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 _SETTLE = 5  # seconds that the authorizer's cache and aggregated roles may lag
@@ -32,7 +32,7 @@ class Answer(NamedTuple):
     reason: str
 
 
-def broken_promises(live: Live, access: Mapping[str, Access]) -> list[str]:
+def broken_promises(live: LiveObjects, access: Mapping[str, Access]) -> list[str]:
     deadline = time.monotonic() + _SETTLE
     while True:
         kinds = cache(lambda: list(live.all_kinds(skip_failing=True)))
@@ -45,7 +45,7 @@ def broken_promises(live: Live, access: Mapping[str, Access]) -> list[str]:
 
 
 def _check(
-    live: Live, kinds: Callable[[], list[Served]], get: Callable[[str], Object | None], entry: Access
+    live: LiveObjects, kinds: Callable[[], list[Served]], get: Callable[[str], Object | None], entry: Access
 ) -> Iterator[str]:
     paths = [f"namespaces/{namespace}/roles/{entry.role}" for namespace in entry.namespaces if entry.role]
     for path in paths or [f"clusterroles/{entry.cluster_role}"]:
@@ -64,7 +64,7 @@ def _check(
                 yield f"{who} can {question}{where}, but should not ({reason or 'allowed'}). Narrow that."
 
 
-def answers(live: Live, access: Mapping[str, Access]) -> Iterator[Answer]:
+def answers(live: LiveObjects, access: Mapping[str, Access]) -> Iterator[Answer]:
     """As things stand, without waiting."""
     kinds = list(live.all_kinds(skip_failing=True)) if access else []
     for name, entry in access.items():
@@ -80,7 +80,7 @@ def _questions(entry: Access) -> list[tuple[str, bool]]:
     return [*((each, True) for each in entry.can), *((each, False) for each in entry.cannot)]
 
 
-def _ask(live: Live, entry: Access, requests: dict[str, Object]) -> Iterator[tuple[str, str, bool, str]]:
+def _ask(live: LiveObjects, entry: Access, requests: dict[str, Object]) -> Iterator[tuple[str, str, bool, str]]:
     for subject in subjects(entry):
         for where, request in requests.items():
             status = live.kube.request("POST", _REVIEWS, {"spec": _caller(subject) | request})["status"]

@@ -3,13 +3,13 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
-from kubestrata.errors import KubestrataError
+from kubestrata.base.errors import KubestrataError
 
 FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Record:
+class AppsRecord:
     cluster: str = ""
     """The UID of kube-system in the cluster that the state describes."""
     releases: list[str] = field(default_factory=list)

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from kubestrata.apps.live import Live, Served
-from kubestrata.apps.model import Object, address_of
 from kubestrata.apps.ownership import annotations
+from kubestrata.kube.live import LiveObjects, Served
+from kubestrata.spec.declare.model import Object, address_of
 
 _DERIVED = frozenset({"Event", "Endpoints", "EndpointSlice", "Lease"})
 _IN_EVERY_NAMESPACE = frozenset({("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")})
@@ -15,7 +15,7 @@ _SHOWN = 5
 
 @dataclass(frozen=True)
 class Removal:
-    live: Live
+    live: LiveObjects
     ours: Collection[str]
     """The addresses of the objects and releases that this stack deletes by itself."""
     allowed: Collection[str]

@@ -5,28 +5,29 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from kubestrata.apps import autoscaling, storage
-from kubestrata.apps.kinds import is_built_in
-from kubestrata.apps.live import Live, Served
-from kubestrata.apps.model import GUARDED, Declared, HelmRelease, Item, address_of
 from kubestrata.apps.ownership import Ownership, not_ours, scope_objection
-from kubestrata.apps.record import Record
+from kubestrata.apps.record import AppsRecord
 from kubestrata.apps.removal import Removal
-from kubestrata.apps.revisions import SIGNED, Revision, latest_revision, signature
-from kubestrata.errors import Refused
+from kubestrata.base.errors import Refused
+from kubestrata.helm import autoscaling
+from kubestrata.helm.revisions import SIGNED, Revision, latest_revision, signature
+from kubestrata.kube.live import LiveObjects, Served
 from kubestrata.spec.apps import Apps
 from kubestrata.spec.base import nearest
+from kubestrata.spec.declare import storage
+from kubestrata.spec.declare.kinds import is_built_in
+from kubestrata.spec.declare.model import GUARDED, Declared, HelmRelease, Item, address_of
 
 
 @dataclass
-class Survey:
-    live: Live
+class AppsSurvey:
+    live: LiveObjects
     apps: Apps
     declared: Declared
     """`run` takes out the namespaces that others provide, and adds the patches that the cluster calls for."""
     saved: Collection[str]
     """The addresses in the state."""
-    record: Record
+    record: AppsRecord
     ownership: Ownership
     from_python: Collection[str] = ()
     """The addresses of the objects in the state that the user's Python made."""

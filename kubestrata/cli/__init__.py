@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 
 from kubestrata import __version__
-from kubestrata.console import say, status
-from kubestrata.errors import KubestrataError
+from kubestrata.base.console import say, status
+from kubestrata.base.errors import KubestrataError
 
 
 class _Commands(click.Group):

@@ -3,16 +3,16 @@
 import contextlib
 from collections.abc import Iterator
 
-from kubestrata.console import status
+from kubestrata.base.console import status
+from kubestrata.base.errors import KubestrataError, Refused
 from kubestrata.engine.session import Session
-from kubestrata.errors import KubestrataError, Refused
+from kubestrata.hosts.surroundings import machine_identity
 from kubestrata.runner.job import Job
-from kubestrata.runner.live import Live, open_live
-from kubestrata.surroundings import machine_identity
+from kubestrata.runner.live import LiveCluster, open_live
 
 
 @contextlib.contextmanager
-def live_cluster(session: Session) -> Iterator[Live]:
+def live_cluster(session: Session) -> Iterator[LiveCluster]:
     stack, name = session.stack("cluster"), session.spec.name
     job = Job.from_state(name, stack.resources())
     state = job.record.target

@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from kubestrata.console import status
-from kubestrata.errors import KubestrataError
-from kubestrata.project import Project
+from kubestrata.base.console import status
+from kubestrata.base.errors import KubestrataError
+from kubestrata.spec.project import Project
 
 name_argument = click.argument("name", required=False)
 only_option = click.option("--only", type=click.Choice(["cluster", "apps"]), help="Just this stack.")

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
+from kubestrata.base.errors import KubestrataError
 from kubestrata.command_plugin.inputs import LOGGED_STREAMS
 from kubestrata.command_plugin.values import Properties
-from kubestrata.errors import KubestrataError
 
 _STREAMS = ("stdout", "stderr")
 

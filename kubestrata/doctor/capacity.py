@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from kubestrata.doctor.finding import Finding
+from kubestrata.doctor.diagnosis import Diagnosis
 from kubestrata.proxmox.datacenter import Datacenter
 from kubestrata.proxmox.machine import Machine
 
@@ -11,32 +11,34 @@ _GIB = 2**30
 _THICK = ("lvm", "iscsi")
 
 
-def check_capacity(datacenter: Datacenter, machines: Collection[Machine]) -> Iterator[Finding]:
+def check_capacity(datacenter: Datacenter, machines: Collection[Machine]) -> Iterator[Diagnosis]:
     for host in sorted({machine.host for machine in machines}):
         yield from _check_host(datacenter, host, [machine for machine in machines if machine.host == host])
     yield from _check_storages(datacenter, machines)
 
 
-def _check_host(datacenter: Datacenter, host: str, machines: list[Machine]) -> Iterator[Finding]:
+def _check_host(datacenter: Datacenter, host: str, machines: list[Machine]) -> Iterator[Diagnosis]:
     figures = datacenter.hosts[host]
     if "maxmem" not in figures:
-        yield Finding("warn", "capacity", f"the memory of {host} is unknown. Sys.Audit on /nodes/{host} would show it.")
+        yield Diagnosis(
+            "warn", "capacity", f"the memory of {host} is unknown. Sys.Audit on /nodes/{host} would show it."
+        )
         return
     for machine in machines:
         if machine.vm.cores > figures["maxcpu"]:
             text = f"{machine.node.name} cannot start with {machine.vm.cores} cores: {host} has {figures['maxcpu']}."
-            yield Finding("FAIL", "capacity", text)
+            yield Diagnosis("FAIL", "capacity", text)
     in_use = sum(machine.live.memory for machine in machines if machine.live and machine.live.guest.running)
     needed = max(sum(machine.vm.memory for machine in machines) - in_use, 0) * 2**20
     free = figures["maxmem"] - figures["mem"]
     text = f"{host} needs {needed / _GIB:.1f} GiB more memory, and has {free / _GIB:.1f} GiB free"
     if needed > free:
-        yield Finding("FAIL", "capacity", f"{text}. Lower vm.memory, or use other hosts.")
+        yield Diagnosis("FAIL", "capacity", f"{text}. Lower vm.memory, or use other hosts.")
     else:
-        yield Finding("ok", "capacity", text)
+        yield Diagnosis("ok", "capacity", text)
 
 
-def _check_storages(datacenter: Datacenter, machines: Collection[Machine]) -> Iterator[Finding]:
+def _check_storages(datacenter: Datacenter, machines: Collection[Machine]) -> Iterator[Diagnosis]:
     needed: Counter[str] = Counter()
     storages = {}
     for machine in machines:
@@ -50,8 +52,10 @@ def _check_storages(datacenter: Datacenter, machines: Collection[Machine]) -> It
     for place, storage in sorted(storages.items()):
         text = f"{place} needs {needed[place] // _GIB} GiB more, and has {storage.free // _GIB} GiB free"
         if needed[place] <= storage.free:
-            yield Finding("ok", "storage", text)
+            yield Diagnosis("ok", "storage", text)
         elif storage.kind in _THICK:
-            yield Finding("FAIL", "storage", f"{text}. Make the disks smaller, or choose another storage.")
+            yield Diagnosis("FAIL", "storage", f"{text}. Make the disks smaller, or choose another storage.")
         else:
-            yield Finding("warn", "storage", f"{text}. Thin disks may fit at first, but the VMs stop once it is full.")
+            yield Diagnosis(
+                "warn", "storage", f"{text}. Thin disks may fit at first, but the VMs stop once it is full."
+            )

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kubestrata.doctor.finding import Finding
+from kubestrata.base.errors import KubestrataError, ToolError
+from kubestrata.base.secrets import Secrets
+from kubestrata.doctor.diagnosis import Diagnosis
 from kubestrata.doctor.proxmox import check_proxmox
 from kubestrata.doctor.ssh import check_ssh
 from kubestrata.doctor.tools import check_tools
 from kubestrata.engine.session import Session
-from kubestrata.errors import KubestrataError, ToolError
-from kubestrata.proxmox.memory import outputs_by_name, recall
+from kubestrata.hosts.ssh import BASTION
+from kubestrata.proxmox.saved import outputs_by_name, recall
 from kubestrata.runner.job import host_key_address
-from kubestrata.secrets import Secrets
 from kubestrata.spec.load import LAYERS
-from kubestrata.ssh import BASTION
 
 
-def examine(session: Session) -> Iterator[Finding]:
+def examine(session: Session) -> Iterator[Diagnosis]:
     spec = session.spec
     yield from check_tools(spec)
     saved: dict[str, dict[str, Any]] = {}
@@ -27,9 +27,9 @@ def examine(session: Session) -> Iterator[Finding]:
         secrets = stack.secrets()
         yield from _check_secrets(session)
     except ToolError:
-        yield Finding("warn", "state", "cannot be read without the tools, so the checks below take every VM for new.")
+        yield Diagnosis("warn", "state", "cannot be read without the tools, so the checks below take every VM for new.")
     except KubestrataError as error:
-        yield Finding("FAIL", "state", str(error))
+        yield Diagnosis("FAIL", "state", str(error))
     memory = recall(saved)
     yield from check_proxmox(spec, secrets, memory)
     names = (BASTION, *(node.name for node in spec.nodes))
@@ -37,7 +37,7 @@ def examine(session: Session) -> Iterator[Finding]:
     yield from check_ssh(spec, secrets, host_keys, memory.tracked)
 
 
-def _check_secrets(session: Session) -> Iterator[Finding]:
+def _check_secrets(session: Session) -> Iterator[Diagnosis]:
     for layer in LAYERS:
         keys = session.spec.secret_keys(layer)
         secrets = session.stack(layer).secrets() if keys else Secrets(session.spec.name)
@@ -45,4 +45,4 @@ def _check_secrets(session: Session) -> Iterator[Finding]:
             try:
                 secrets.require(key)
             except KubestrataError as error:
-                yield Finding("FAIL", "secrets", str(error))
+                yield Diagnosis("FAIL", "secrets", str(error))

@@ -5,31 +5,31 @@ from collections.abc import Iterator, Sequence
 
 from cryptography import x509
 
-from kubestrata.console import say
+from kubestrata.base.console import say
+from kubestrata.base.errors import KubestrataError
+from kubestrata.base.secrets import Secrets
 from kubestrata.doctor.capacity import check_capacity
-from kubestrata.doctor.finding import Finding
-from kubestrata.errors import KubestrataError
-from kubestrata.proxmox.api import Api
-from kubestrata.proxmox.connection import Connection
+from kubestrata.doctor.diagnosis import Diagnosis
+from kubestrata.proxmox.api import ProxmoxApi
+from kubestrata.proxmox.connection import ProxmoxConnection
 from kubestrata.proxmox.datacenter import Datacenter
 from kubestrata.proxmox.guests import options
-from kubestrata.proxmox.machine import Fate, Memory
+from kubestrata.proxmox.machine import Fate, SavedVms
 from kubestrata.proxmox.privileges import missing_grants
 from kubestrata.proxmox.sources import Clone
-from kubestrata.proxmox.survey import Survey, Surveyor
-from kubestrata.secrets import Secrets
+from kubestrata.proxmox.survey import Surveyor, VmSurvey
 from kubestrata.spec.load import Spec
-from kubestrata.spec.machines import Vm
+from kubestrata.spec.vms.keys import Vm
 
 _OLDEST = (8, 4)
 _EXPIRY_WARNING = datetime.timedelta(days=30)
 
 
-def check_proxmox(spec: Spec, secrets: Secrets, memory: Memory) -> Iterator[Finding]:
+def check_proxmox(spec: Spec, secrets: Secrets, memory: SavedVms) -> Iterator[Diagnosis]:
     if not (proxmox := spec.cluster.proxmox):
         return
     try:
-        with Api(Connection.of(proxmox), secrets, spec.root) as api:
+        with ProxmoxApi(ProxmoxConnection.of(proxmox), secrets, spec.root) as api:
             yield _check_version(api)
             yield _check_certificate(api, insecure=proxmox.insecure)
             datacenter = Datacenter(api)
@@ -40,69 +40,71 @@ def check_proxmox(spec: Spec, secrets: Secrets, memory: Memory) -> Iterator[Find
             yield from dict.fromkeys(finding for vm in vms for finding in _check_references(datacenter, vm))
             yield from check_capacity(datacenter, survey.machines.values())
     except KubestrataError as error:
-        yield Finding("FAIL", "api", str(error))
+        yield Diagnosis("FAIL", "api", str(error))
 
 
-def _check_version(api: Api) -> Finding:
+def _check_version(api: ProxmoxApi) -> Diagnosis:
     about = api.get("/version")
     text = f"Proxmox VE {about['version']} at {api.endpoint}, as {api.token_id}"
     if tuple(map(int, about["release"].split(".")[:2])) < _OLDEST:
-        return Finding("FAIL", "api", f"{text}. Upgrade it to {_OLDEST[0]}.{_OLDEST[1]} or newer.")
-    return Finding("ok", "api", text)
+        return Diagnosis("FAIL", "api", f"{text}. Upgrade it to {_OLDEST[0]}.{_OLDEST[1]} or newer.")
+    return Diagnosis("ok", "api", text)
 
 
-def _check_certificate(api: Api, *, insecure: bool) -> Finding:
+def _check_certificate(api: ProxmoxApi, *, insecure: bool) -> Diagnosis:
     der = api.certificate()
     if insecure or not der:
-        return Finding("warn", "certificate", "not checked, so anyone on the way can take the token. Use ca_file.")
+        return Diagnosis("warn", "certificate", "not checked, so anyone on the way can take the token. Use ca_file.")
     end = x509.load_der_x509_certificate(der).not_valid_after_utc
     if end - datetime.datetime.now(datetime.UTC) < _EXPIRY_WARNING:
-        return Finding("warn", "certificate", f"expires on {end:%Y-%m-%d}. Renew it.")
-    return Finding("ok", "certificate", f"trusted, and valid until {end:%Y-%m-%d}")
+        return Diagnosis("warn", "certificate", f"expires on {end:%Y-%m-%d}. Renew it.")
+    return Diagnosis("ok", "certificate", f"trusted, and valid until {end:%Y-%m-%d}")
 
 
-def _check_privileges(datacenter: Datacenter, vms: Sequence[Vm]) -> Iterator[Finding]:
+def _check_privileges(datacenter: Datacenter, vms: Sequence[Vm]) -> Iterator[Diagnosis]:
     missing = missing_grants(datacenter, vms)
     for grant, privileges in missing.items():
         text = f"the token lacks {', '.join(privileges)} on {grant.path}. As root on a host, run:"
-        yield Finding("FAIL", "privileges", text, grant.command(datacenter.api.token_id))
+        yield Diagnosis("FAIL", "privileges", text, grant.command(datacenter.api.token_id))
     if not missing:
-        yield Finding("ok", "privileges", "the token has all that these VMs need")
+        yield Diagnosis("ok", "privileges", "the token has all that these VMs need")
 
 
-def _report(survey: Survey) -> Iterator[Finding]:
-    yield from (Finding("FAIL", "vms", reason) for reason in survey.refusals)
-    yield from (Finding("warn", "vms", warning) for warning in survey.warnings)
+def _report(survey: VmSurvey) -> Iterator[Diagnosis]:
+    yield from (Diagnosis("FAIL", "vms", reason) for reason in survey.refusals)
+    yield from (Diagnosis("warn", "vms", warning) for warning in survey.warnings)
     machines = survey.machines.values()
     templates = {machine.source.template.guest for machine in machines if isinstance(machine.source, Clone)}
     for guest in sorted(templates, key=lambda guest: guest.id):
-        yield Finding("ok", "template", f"{guest.name} is {guest.id} on {guest.host}")
+        yield Diagnosis("ok", "template", f"{guest.name} is {guest.id} on {guest.host}")
     if free := [str(machine.vm.id) for machine in machines if machine.fate is Fate.CREATE]:
-        yield Finding("ok", "ids", f"free: {', '.join(free)}")
+        yield Diagnosis("ok", "ids", f"free: {', '.join(free)}")
 
 
-def _check_references(datacenter: Datacenter, vm: Vm) -> Iterator[Finding]:
+def _check_references(datacenter: Datacenter, vm: Vm) -> Iterator[Diagnosis]:
     host = vm.host
     if not host or not datacenter.is_online(host):
         return
     bridges = datacenter.bridges(host)
     for nic in vm.network_devices:
         if nic.bridge in bridges:
-            yield Finding("ok", "bridge", f"{nic.bridge} is on {host}")
+            yield Diagnosis("ok", "bridge", f"{nic.bridge} is on {host}")
         else:
             known = ", ".join(sorted(bridges)) or "none"
-            yield Finding("FAIL", "bridge", f"{host} has no {nic.bridge} that the token may use. It has: {known}.")
+            yield Diagnosis("FAIL", "bridge", f"{host} has no {nic.bridge} that the token may use. It has: {known}.")
     if vm.pool and vm.pool not in (pool["poolid"] for pool in datacenter.ask("/pools")):
         text = f"there is no resource pool {vm.pool} that the token may see. To make it:"
-        yield Finding("FAIL", "pool", text, f"pvesh create /pools --poolid {vm.pool}")
+        yield Diagnosis("FAIL", "pool", text, f"pvesh create /pools --poolid {vm.pool}")
     for device in vm.pci.values():
         places = [row["map"] for row in datacenter.ask("/cluster/mapping/pci") if row["id"] == device.mapping]
         if not any(options(entry, "").get("node") == host for entries in places for entry in entries):
-            yield Finding("FAIL", "pci", f"{device.mapping} maps no device on {host}. Add one under Resource Mappings.")
+            yield Diagnosis(
+                "FAIL", "pci", f"{device.mapping} maps no device on {host}. Add one under Resource Mappings."
+            )
     if vm.vendor_data:
         storage = vm.vendor_data.partition(":")[0]
         path = f"/nodes/{host}/storage/{storage}/content"
         files = datacenter.ask(path, content="snippets") if storage in datacenter.storages(host) else []
         if vm.vendor_data not in (file["volid"] for file in files):
             text = f"the token sees no {vm.vendor_data} on {host}. Make sure it is there, or the VM will not start."
-            yield Finding("warn", "vendor_data", text)
+            yield Diagnosis("warn", "vendor_data", text)

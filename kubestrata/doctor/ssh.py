@@ -5,24 +5,24 @@ from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from kubestrata.doctor.finding import Finding
-from kubestrata.errors import KubestrataError
-from kubestrata.secrets import Secrets
+from kubestrata.base.errors import KubestrataError
+from kubestrata.base.secrets import Secrets
+from kubestrata.doctor.diagnosis import Diagnosis
+from kubestrata.hosts.ssh import KEY_VARIABLE, SshAccess, Target, bastion_target, temporary_access
 from kubestrata.spec.load import Spec
 from kubestrata.spec.nodes import Node
-from kubestrata.ssh import KEY_VARIABLE, Access, Target, bastion_target, temporary_access
 
 _PROBE = 'command -v python3 >/dev/null && echo python; { [ "$(id -u)" = 0 ] || sudo -n true; } && echo root; true'
 
 
-def check_ssh(spec: Spec, secrets: Secrets, host_keys: Mapping[str, str], made: Collection[str]) -> Iterator[Finding]:
+def check_ssh(spec: Spec, secrets: Secrets, host_keys: Mapping[str, str], made: Collection[str]) -> Iterator[Diagnosis]:
     """`made` names the nodes whose VM exists. A host key that state does not hold is trusted for this look only."""
     nodes = [node for node in spec.nodes if node.connection == "ssh"]
     if not nodes:
         return
     ssh = spec.cluster.ssh
 
-    def check(node: Node) -> Finding | None:
+    def check(node: Node) -> Diagnosis | None:
         target = Target(node.name, node.ssh_address or str(node.ip), node.port or ssh.port, node.user or ssh.user)
         return _check_vacant(access, target) if node.vm and node.name not in made else _check_login(access, target)
 
@@ -32,18 +32,18 @@ def check_ssh(spec: Spec, secrets: Secrets, host_keys: Mapping[str, str], made: 
                 yield _check_key(access, ssh.public_keys)
             # This also learns the bastion's key. One that only forwards may refuse the command, but not with 255.
             if access.bastion and (done := _ssh(access, access.bastion, "true")).returncode == 255:
-                yield Finding("FAIL", "ssh", f"the bastion does not let us in: {_reason(done)} Check ssh.bastion.")
+                yield Diagnosis("FAIL", "ssh", f"the bastion does not let us in: {_reason(done)} Check ssh.bastion.")
                 return
             yield from filter(None, pool.map(check, nodes))
     except (KubestrataError, FileNotFoundError) as error:
-        yield Finding("FAIL", "ssh", str(error))
+        yield Diagnosis("FAIL", "ssh", str(error))
 
 
 def _run(*argv: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 
 
-def _ssh(access: Access, target: Target, command: str, *flags: str) -> subprocess.CompletedProcess[str]:
+def _ssh(access: SshAccess, target: Target, command: str, *flags: str) -> subprocess.CompletedProcess[str]:
     return _run(*access.command(target, "-o", "ControlPath=none", *flags, trust_new=True), command)
 
 
@@ -51,34 +51,36 @@ def _reason(done: subprocess.CompletedProcess[str]) -> str:
     return done.stderr.strip().rpartition("\n")[2].rstrip(".") + "."
 
 
-def _check_login(access: Access, target: Target) -> Finding:
+def _check_login(access: SshAccess, target: Target) -> Diagnosis:
     done = _ssh(access, target, _PROBE)
     who = f"{target.name} ({target.user}@{target.address}:{target.port})"
     if "Host key verification failed" in done.stderr:
-        return Finding("FAIL", "ssh", f"{who} has another host key than before. If it is new, raise its generation.")
+        return Diagnosis("FAIL", "ssh", f"{who} has another host key than before. If it is new, raise its generation.")
     if done.returncode:
-        return Finding("FAIL", "ssh", f"{who}: {_reason(done)} Check its address, ssh.user and your key.")
+        return Diagnosis("FAIL", "ssh", f"{who}: {_reason(done)} Check its address, ssh.user and your key.")
     if "root" not in done.stdout.split():
-        return Finding("FAIL", "ssh", f"{who} cannot become root. Allow sudo without a password.")
+        return Diagnosis("FAIL", "ssh", f"{who} cannot become root. Allow sudo without a password.")
     if "python" not in done.stdout.split():
-        return Finding("warn", "ssh", f"{who} has no python3, which Ansible needs. Install it.")
-    return Finding("ok", "ssh", f"{who} lets us in, as far as root")
+        return Diagnosis("warn", "ssh", f"{who} has no python3, which Ansible needs. Install it.")
+    return Diagnosis("ok", "ssh", f"{who} lets us in, as far as root")
 
 
-def _check_vacant(access: Access, target: Target) -> Finding | None:
+def _check_vacant(access: SshAccess, target: Target) -> Diagnosis | None:
     """Offers no key: whatever answers there is someone else's."""
     done = _ssh(access, target, "true", "-o", "PreferredAuthentications=none")
     if "Permission denied" not in done.stderr:
         return None
-    return Finding("FAIL", "ssh", f"a machine already answers at {target.address}. Give {target.name} a free address.")
+    return Diagnosis(
+        "FAIL", "ssh", f"a machine already answers at {target.address}. Give {target.name} a free address."
+    )
 
 
-def _check_key(access: Access, declared: Collection[str]) -> Finding:
+def _check_key(access: SshAccess, declared: Collection[str]) -> Diagnosis:
     held = _run("ssh-add", "-L").stdout
     if (access.folder / "key").exists():
         held += _run("ssh-keygen", "-y", "-P", "", "-f", str(access.folder / "key")).stdout
     held += "".join(file.read_text(errors="replace") for file in Path.home().glob(".ssh/*.pub"))
     if any(key.split()[1] in held for key in declared):
-        return Finding("ok", "ssh", "you hold one of ssh.public_keys")
+        return Diagnosis("ok", "ssh", "you hold one of ssh.public_keys")
     text = f"none of ssh.public_keys is yours, so new VMs would lock you out. Add your key, or set {KEY_VARIABLE}."
-    return Finding("FAIL", "ssh", text)
+    return Diagnosis("FAIL", "ssh", text)

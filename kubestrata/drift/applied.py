@@ -12,9 +12,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from kubestrata.apps.inputs import Inputs
-from kubestrata.apps.model import Declared, Object
-from kubestrata.errors import KubestrataError
+from kubestrata.base.errors import KubestrataError
 from kubestrata.spec.apps import Apps
+from kubestrata.spec.declare.model import Declared, Object
 from kubestrata.spec.strings import secret_keys
 
 FORMAT = 1

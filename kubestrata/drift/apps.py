@@ -4,17 +4,18 @@ import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from kubestrata.apps.live import Live
-from kubestrata.apps.model import SYSTEM_NAMESPACES, Object, address_of
 from kubestrata.apps.permissions import answers
-from kubestrata.drift import bindings, ignoring
+from kubestrata.base.errors import KubestrataError, Unreachable
+from kubestrata.base.finding import Finding
+from kubestrata.drift import bindings
 from kubestrata.drift.applied import CLUSTER_WIDE, Applied
-from kubestrata.drift.finding import Finding
 from kubestrata.drift.objects import Expected, Judge, Verdict
-from kubestrata.drift.reading import Reader, together
 from kubestrata.drift.releases import Installed
-from kubestrata.errors import KubestrataError, Unreachable
+from kubestrata.kube.live import LiveObjects
+from kubestrata.kube.reading import Reader, together
+from kubestrata.spec import ignoring
 from kubestrata.spec.apps import Access
+from kubestrata.spec.declare.model import SYSTEM_NAMESPACES, Object, address_of
 from kubestrata.spec.drift import Ignore
 from kubestrata.spec.load import Spec
 
@@ -37,7 +38,7 @@ class Observation:
 
 @dataclass
 class Observer:
-    live: Live
+    live: LiveObjects
     applied: Applied
     owner: str
     rules: Sequence[Ignore]
@@ -47,7 +48,7 @@ class Observer:
     """Further addresses that are no strays: what the file declares, and what the user's Python made."""
 
     @classmethod
-    def of(cls, spec: Spec, live: Live, applied: Applied, owner: str, known: Collection[str]) -> "Observer":
+    def of(cls, spec: Spec, live: LiveObjects, applied: Applied, owner: str, known: Collection[str]) -> "Observer":
         prune = {name for name, namespace in spec.apps.namespaces.items() if namespace.prune}
         return cls(live, applied, owner, spec.drift.ignore, prune, known)
 

@@ -4,12 +4,12 @@ import hashlib
 import json
 from collections.abc import Collection
 
-from kubestrata.apps.model import RBAC, Object, address_of
 from kubestrata.apps.ownership import annotations
-from kubestrata.drift import writers
-from kubestrata.drift.fields import writers_of
-from kubestrata.drift.finding import Finding
+from kubestrata.base.finding import Finding
 from kubestrata.drift.objects import Expected, Mend, Verdict
+from kubestrata.kube import writers
+from kubestrata.kube.fields import writers_of
+from kubestrata.spec.declare.model import RBAC, Object, address_of
 
 VERSION = f"{RBAC}/v1"
 _EVERYONE = ("system:anonymous", "system:authenticated", "system:unauthenticated", "system:serviceaccounts")

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from kubestrata.apps.model import Object, address_of
 from kubestrata.drift.applied import Applied
-from kubestrata.engine.state import Resource, holds_a_secret, opened
+from kubestrata.engine.backend import Resource, holds_a_secret, opened
+from kubestrata.spec.declare.model import Object, address_of
 
 PYTHON = "python/"
 """Starts their keys in `Applied.objects`."""

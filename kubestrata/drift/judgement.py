@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from kubestrata.drift import writers
-from kubestrata.drift.fields import Difference, Object, Writer, writers_of
+from kubestrata.kube import writers
+from kubestrata.kube.fields import FieldDifference, Object, Writer, writers_of
 
 # Notes of kubectl's. Taking the second one away would restart the pods once more.
 _BOOKKEEPING = (
@@ -13,7 +13,7 @@ _BOOKKEEPING = (
 )
 
 
-def suspects(found: list[Difference], live: Object, *, in_release: bool) -> Iterator[Difference]:
+def suspects(found: list[FieldDifference], live: Object, *, in_release: bool) -> Iterator[FieldDifference]:
     for each in found:
         is_aggregated = each.path[0] == "rules" and "aggregationRule" in live
         if is_aggregated or "caBundle" in each.path or each.path[-1] in _BOOKKEEPING:
@@ -26,13 +26,13 @@ def suspects(found: list[Difference], live: Object, *, in_release: bool) -> Iter
             yield each
 
 
-def may_undo(each: Difference) -> bool:
+def may_undo(each: FieldDifference) -> bool:
     """What an unknown program added may be its data, such as a key that it generated into a Secret."""
     is_data = each.change == "added" and each.path[0] in ("data", "binaryData")
     return not is_data or any(map(writers.is_by_hand, each.writers))
 
 
-def came_before_us(each: Difference, live: Object) -> bool:
+def came_before_us(each: FieldDifference, live: Object) -> bool:
     """For an object that no `up` has recorded yet."""
     ours = [writer for writer in writers_of(live) if writers.is_ours(writer, in_release=False)]
     return each.change == "added" and _time(each.writers) < _time(tuple(ours))

@@ -6,20 +6,20 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
-from kubestrata.drift.finding import Finding
-from kubestrata.errors import KubestrataError, Unreachable
+from kubestrata.base.errors import KubestrataError, Unreachable
+from kubestrata.base.finding import Finding
+from kubestrata.base.secrets import Secrets
+from kubestrata.base.state import name_of
 from kubestrata.proxmox import repairs, settings
-from kubestrata.proxmox.api import Api
-from kubestrata.proxmox.connection import Connection
+from kubestrata.proxmox.api import ProxmoxApi
+from kubestrata.proxmox.connection import ProxmoxConnection
 from kubestrata.proxmox.datacenter import Datacenter
 from kubestrata.proxmox.guests import Guest, LiveVm
 from kubestrata.proxmox.history import last_change
-from kubestrata.proxmox.machine import Fate, Machine, Memory, Record
-from kubestrata.proxmox.memory import outputs_by_name, recall
-from kubestrata.proxmox.settings import Difference, Settings
-from kubestrata.secrets import Secrets
+from kubestrata.proxmox.machine import Fate, Machine, SavedVms, VmRecord
+from kubestrata.proxmox.saved import outputs_by_name, recall
+from kubestrata.proxmox.settings import SettingDifference, Settings
 from kubestrata.spec.load import Spec
-from kubestrata.urns import name_of
 
 _READERS = 8
 
@@ -32,7 +32,10 @@ def observe_machines(spec: Spec, secrets: Secrets, resources: list[dict[str, Any
     if not spec.cluster.proxmox:
         raise KubestrataError("the stack has VMs, but the file has no cluster.proxmox to reach them by. Put it back.")
     inputs = {name_of(resource["urn"]): resource.get("inputs") or {} for resource in resources}
-    with Api(Connection.of(spec.cluster.proxmox), secrets, spec.root) as api, ThreadPoolExecutor(_READERS) as pool:
+    with (
+        ProxmoxApi(ProxmoxConnection.of(spec.cluster.proxmox), secrets, spec.root) as api,
+        ThreadPoolExecutor(_READERS) as pool,
+    ):
         datacenter = Datacenter(api)
         observer = _Observer(spec, datacenter, memory, datacenter.guests)
 
@@ -46,7 +49,7 @@ def observe_machines(spec: Spec, secrets: Secrets, resources: list[dict[str, Any
 class _Observer:
     spec: Spec
     datacenter: Datacenter
-    memory: Memory
+    memory: SavedVms
     guests: dict[int, Guest]
 
     def findings(self, name: str, inputs: dict[str, Any]) -> Iterator[Finding]:
@@ -85,10 +88,10 @@ class _Observer:
         return replace(guest, running=self.datacenter.api.get(f"{guest.path}/status/current")["status"] == "running")
 
     def _differences(
-        self, name: str, record: Record, applied: Settings, boot: str, upcoming: LiveVm, in_effect: LiveVm
-    ) -> list[Difference]:
+        self, name: str, record: VmRecord, applied: Settings, boot: str, upcoming: LiveVm, in_effect: LiveVm
+    ) -> list[SettingDifference]:
         """A change counts both while it waits for a restart, and while its undoing does."""
-        found: dict[str, Difference] = {}
+        found: dict[str, SettingDifference] = {}
         for vm in (upcoming, in_effect) if upcoming.guest.running else (upcoming,):
             for each in settings.differences(applied, settings.from_proxmox(vm, boot, adopted=bool(record.adoption))):
                 found.setdefault(each.field, each)
@@ -101,7 +104,7 @@ class _Observer:
         node = next((node for node in self.spec.nodes if node.name == name and node.vm), None)
         if not node or not found:
             return list(found.values())
-        wanted = replace(Record.of(self.spec.cluster, node), adoption=record.adoption)
+        wanted = replace(VmRecord.of(self.spec.cluster, node), adoption=record.adoption)
         machine = Machine(node, Fate.KEEP, upcoming.guest.host, wanted, replace(record, boot=boot), live=upcoming)
         declared = repairs.declared_settings(machine, self.spec.cluster)
         return [each for each in found.values() if not repairs.is_declared_now(machine, declared, each)]

@@ -5,11 +5,11 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from kubestrata.drift.fields import Difference, Object
-from kubestrata.drift.finding import MASK
+from kubestrata.base.finding import MASK
+from kubestrata.kube.fields import FieldDifference, Object
 
 
-def shown(each: Difference, live: Object, secrets: Sequence[str] | None, *, with_secrets: bool) -> tuple[Any, Any]:
+def shown(each: FieldDifference, live: Object, secrets: Sequence[str] | None, *, with_secrets: bool) -> tuple[Any, Any]:
     """The declared and the live value. `secrets` is None where their values are not known.
 
     A chart may have put a secret anywhere, in any form. So of a release or object that was given one, only numbers,

@@ -5,20 +5,19 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from kubestrata import certificates
-from kubestrata.drift import writers
-from kubestrata.drift.fields import compare, writers_of
-from kubestrata.drift.finding import Finding
+from kubestrata.base.finding import Finding
 from kubestrata.drift.objects import PRESENT
-from kubestrata.kube import Kube, Object
-from kubestrata.lifecycle.state import Member, State
+from kubestrata.kube import certificates, writers
+from kubestrata.kube.client import Kube, Object
+from kubestrata.kube.fields import compare, writers_of
+from kubestrata.lifecycle.state import ClusterState, Member
 
 _SOON = datetime.timedelta(days=30)
 # Kubernetes, its network plugins and its autoscaler set these for themselves.
 _THEIRS = re.compile(r"([-\w.]+\.)?(kubernetes|k8s|cilium)\.io/|\w+ByClusterAutoscaler")
 
 
-def observe_nodes(kube: Kube, state: State) -> Iterator[Finding]:
+def observe_nodes(kube: Kube, state: ClusterState) -> Iterator[Finding]:
     running = _plain(kube.request("GET", "/version")["gitVersion"])
     if running != state.version:
         advice = "Someone upgraded it by other means. Declare that version."

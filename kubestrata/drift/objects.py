@@ -5,15 +5,18 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-from kubestrata.apps import autoscaling, storage
-from kubestrata.apps.live import Live
-from kubestrata.apps.model import address_of
-from kubestrata.drift import ignoring, judgement, masking, writers
+from kubestrata.base.finding import Finding
+from kubestrata.drift import judgement, masking
 from kubestrata.drift.applied import Applied
-from kubestrata.drift.fields import Difference, Object, compare, differences, undone
-from kubestrata.drift.finding import Finding
 from kubestrata.drift.from_python import PYTHON
-from kubestrata.kube import ApiError
+from kubestrata.helm import autoscaling
+from kubestrata.kube import writers
+from kubestrata.kube.client import ApiError
+from kubestrata.kube.fields import FieldDifference, Object, compare, differences, undone
+from kubestrata.kube.live import LiveObjects
+from kubestrata.spec import ignoring
+from kubestrata.spec.declare import storage
+from kubestrata.spec.declare.model import address_of
 from kubestrata.spec.drift import Ignore
 
 PRESENT = "present"
@@ -57,14 +60,14 @@ class Verdict:
     live: Object | None = field(default=None, repr=False)
     findings: list[Finding] = field(default_factory=list)
     mend: Mend | None = None
-    ignored: list[Difference] = field(default_factory=list)
+    ignored: list[FieldDifference] = field(default_factory=list)
     added: list[str] = field(default_factory=list)
     """What others added, in the form of `Applied.inherited`."""
 
 
 @dataclass
 class Judge:
-    live: Live
+    live: LiveObjects
     applied: Applied
     rules: Sequence[Ignore]
 
@@ -89,14 +92,14 @@ class Judge:
             if not ignoring.covers(rules, None) and not _cleans_itself_up(expected.body):
                 self._gone(verdict, found)
             return verdict
-        suspects: list[Difference] = []
+        suspects: list[FieldDifference] = []
         for each in self._suspects(verdict, found):
             (verdict.ignored if ignoring.covers(rules, each.field) else suspects).append(each)
         if suspects:
             self._changed(verdict, found, suspects)
         return verdict
 
-    def _suspects(self, verdict: Verdict, found: Object) -> list[Difference]:
+    def _suspects(self, verdict: Verdict, found: Object) -> list[FieldDifference]:
         expected, suspects = verdict.expected, []
         inherited = self.applied.inherited.get(expected.owner)
         for each in judgement.suspects(compare(expected.body, found), found, in_release=bool(expected.release)):
@@ -113,7 +116,7 @@ class Judge:
             suspects += [] if is_scaled or self._is_overruled(expected, found, each) else [each]
         return suspects
 
-    def _is_overruled(self, expected: Expected, found: Object, each: Difference) -> bool:
+    def _is_overruled(self, expected: Expected, found: Object, each: FieldDifference) -> bool:
         """Whether the file has a say in the field elsewhere: in a patch, or in `default_storage_class`."""
         objects = self.applied.objects
         if expected.release and each.path[-1] in storage.MARKS and each.live == "false":
@@ -137,7 +140,7 @@ class Judge:
                 path = served.path(expected.body["metadata"].get("namespace"))
                 verdict.mend = Mend("POST", path, expected.body, writers.HELM)
 
-    def _changed(self, verdict: Verdict, found: Object, suspects: list[Difference]) -> None:
+    def _changed(self, verdict: Verdict, found: Object, suspects: list[FieldDifference]) -> None:
         expected, served = verdict.expected, self.live.served(found)
         assert served
         path = served.path(found["metadata"].get("namespace"), found["metadata"]["name"])
@@ -166,8 +169,8 @@ class Judge:
             )
 
     def _tried(
-        self, expected: Expected, found: Object, suspects: list[Difference], path: str
-    ) -> tuple[list[Difference], bool]:
+        self, expected: Expected, found: Object, suspects: list[FieldDifference], path: str
+    ) -> tuple[list[FieldDifference], bool]:
         """The real differences, and whether they can be undone, by a dry run of undoing them.
 
         One that would still be there is of the server's making: a default, another spelling, an unknown field.

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 
 import yaml
 
-from kubestrata.apps.live import Live
-from kubestrata.apps.model import HelmRelease, address_of
-from kubestrata.apps.revisions import Revision, latest_revision, signature
-from kubestrata.apps.values import merge
-from kubestrata.drift import writers
-from kubestrata.drift.fields import writers_of
-from kubestrata.drift.finding import Finding
-from kubestrata.drift.manifests import objects_in
+from kubestrata.base.errors import KubestrataError
+from kubestrata.base.finding import Finding
 from kubestrata.drift.objects import PRESENT, Expected
-from kubestrata.errors import KubestrataError
+from kubestrata.helm.manifests import objects_in
+from kubestrata.helm.revisions import Revision, latest_revision, signature
+from kubestrata.kube import writers
+from kubestrata.kube.fields import writers_of
+from kubestrata.kube.live import LiveObjects
 from kubestrata.spec.apps import Release
+from kubestrata.spec.declare.model import HelmRelease, address_of
+from kubestrata.spec.declare.values import merge
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Installed:
     """The addresses of all that it may have made, hooks too."""
 
     @classmethod
-    def read(cls, live: Live, address: str) -> "Installed":
+    def read(cls, live: LiveObjects, address: str) -> "Installed":
         _, namespace, name = address.split("/")
         last = latest_revision(live.kube, HelmRelease(name, namespace, "", Release(), {}, ()))
         if last is None or last.status == "uninstalled":

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
+from kubestrata.base.errors import KubestrataError
 from kubestrata.drift.apps import Observation, Observer
 from kubestrata.drift.objects import Verdict
-from kubestrata.errors import KubestrataError
-from kubestrata.kube import ApiError
+from kubestrata.kube.client import ApiError
 
 _ROUNDS = 4
 _FIRST = ("customresourcedefinition/", "namespace/", "serviceaccount/", "secret/", "configmap/")

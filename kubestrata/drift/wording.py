@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from kubestrata.drift.finding import Finding, Report
+from kubestrata.base.finding import DriftReport, Finding
 
 _LONGEST = 300
 _MOST_ROWS = 200  # GitHub takes 65,536 characters for an issue
@@ -60,7 +60,7 @@ def describe(finding: Finding) -> str:
     return printable(f"{finding.address}{within}: {what}{who}. {finding.advice}".rstrip())
 
 
-def _summary(report: Report) -> str:
+def _summary(report: DriftReport) -> str:
     count, repairable = len(report.findings), sum(each.repairable for each in report.findings)
     found = f"{count} finding{'' if count == 1 else 's'}, of which `up` repairs {repairable}"
     if report.errors:
@@ -68,7 +68,7 @@ def _summary(report: Report) -> str:
     return f"{found}." if count else "no drift."
 
 
-def as_text(reports: Sequence[Report]) -> str:
+def as_text(reports: Sequence[DriftReport]) -> str:
     lines = []
     for report in reports:
         lines.append(f"{report.cluster}: {_summary(report)}")
@@ -78,7 +78,7 @@ def as_text(reports: Sequence[Report]) -> str:
     return "\n".join(lines)
 
 
-def as_markdown(reports: Sequence[Report]) -> str:
+def as_markdown(reports: Sequence[DriftReport]) -> str:
     parts = []
     for report in reports:
         parts.append(f"### Drift of {code(report.cluster)}\n\n{_summary(report)[0].upper()}{_summary(report)[1:]}")

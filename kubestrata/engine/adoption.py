@@ -1,16 +1,16 @@
 """The first plan of apps with `adopted: true`, while the cluster stack has no kubeconfig to give the engine."""
 
-from kubestrata.apps.adoption import settle_adoptions
-from kubestrata.apps.declare import declare
-from kubestrata.apps.live import Live
 from kubestrata.apps.ownership import Ownership
-from kubestrata.apps.record import Record
-from kubestrata.apps.survey import Survey
+from kubestrata.apps.record import AppsRecord
+from kubestrata.apps.survey import AppsSurvey
+from kubestrata.drift.adoption import settle_adoptions
 from kubestrata.engine.environment import owner
 from kubestrata.engine.events import Change, Outcome
 from kubestrata.engine.session import Session
-from kubestrata.kube import Kube
-from kubestrata.kubeconfig import existing_kubeconfig
+from kubestrata.kube.client import Kube
+from kubestrata.kube.kubeconfig import existing_kubeconfig
+from kubestrata.kube.live import LiveObjects
+from kubestrata.spec.declare.section import declare
 
 
 def plan_adoption(session: Session) -> Outcome:
@@ -20,7 +20,7 @@ def plan_adoption(session: Session) -> Outcome:
     if spec.cluster.kubeconfig:
         with Kube(existing_kubeconfig(spec, session.stack("cluster").secrets()), directory=project.root) as kube:
             ownership = Ownership(owner(project, spec.name), spec.apps.adopt)
-            survey = Survey(Live(kube), spec.apps, declared, (), Record(), ownership)
+            survey = AppsSurvey(LiveObjects(kube), spec.apps, declared, (), AppsRecord(), ownership)
             survey.run()
             settle_adoptions(project, spec, session.stack("apps").secrets(), survey)
         addresses = survey.adopted

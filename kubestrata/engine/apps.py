@@ -8,23 +8,23 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from kubestrata.apps import EMPTY_VARIABLE, KUBECONFIG_VARIABLE, QUIET_VARIABLE
-from kubestrata.apps.declare import declare
 from kubestrata.apps.inputs import Inputs
-from kubestrata.apps.live import Live
-from kubestrata.apps.model import Declared
 from kubestrata.apps.permissions import broken_promises
-from kubestrata.apps.record import Record
-from kubestrata.console import say
+from kubestrata.apps.record import AppsRecord
+from kubestrata.base.console import say
+from kubestrata.base.errors import KubestrataError, Unreachable
 from kubestrata.engine.adoption import plan_adoption
+from kubestrata.engine.backend import Snapshot
 from kubestrata.engine.environment import owner
 from kubestrata.engine.events import Change, Outcome
 from kubestrata.engine.forgetting import forget_cluster
 from kubestrata.engine.quiet import quiet_objects
 from kubestrata.engine.session import Session
-from kubestrata.engine.state import Snapshot
-from kubestrata.errors import KubestrataError, Unreachable
-from kubestrata.kube import Kube
-from kubestrata.kubeconfig import existing_kubeconfig
+from kubestrata.kube.client import Kube
+from kubestrata.kube.kubeconfig import existing_kubeconfig
+from kubestrata.kube.live import LiveObjects
+from kubestrata.spec.declare.model import Declared
+from kubestrata.spec.declare.section import declare
 from kubestrata.spec.strings import secret_keys
 
 _CHECKPOINTED = 50  # objects, up to which each step is saved
@@ -43,7 +43,7 @@ def plan_apps(session: Session) -> Outcome:
     if spec.cluster.kubeconfig:  # the published one may be the very one that has expired
         variables[KUBECONFIG_VARIABLE] = kubeconfig = existing_kubeconfig(spec, session.stack("cluster").secrets())
     with Kube(kubeconfig, directory=spec.root) as kube:
-        if _describes_another(snapshot, live := Live(kube)):
+        if _describes_another(snapshot, live := LiveObjects(kube)):
             return _from_the_file(session, _REBUILT)
         inputs = Inputs(owner(session.project, spec.name), bool(outputs.get("sandbox")), stack.secrets().require)
         quiet = quiet_objects(snapshot, _declared(session).objects, inputs, live)
@@ -65,7 +65,7 @@ def up_apps(session: Session) -> Outcome:
         outcome = stack.up({"PULUMI_SKIP_CHECKPOINTS": "true"}, parallel=_AT_ONCE) if is_large else stack.up()
     if outcome.report.get("verify_access"):
         with Kube(kubeconfig, directory=session.project.root) as kube:
-            if broken := broken_promises(Live(kube), session.spec.apps.access):
+            if broken := broken_promises(LiveObjects(kube), session.spec.apps.access):
                 raise KubestrataError("\n".join(broken))
     return outcome
 
@@ -93,11 +93,11 @@ def destroy_apps(session: Session, *, cluster_goes_too: bool) -> Outcome:
 
 def _was_rebuilt(session: Session, kubeconfig: str) -> bool:
     with Kube(kubeconfig, directory=session.project.root) as kube:
-        return _describes_another(session.stack("apps").saved.snapshot() or Snapshot(), Live(kube))
+        return _describes_another(session.stack("apps").saved.snapshot() or Snapshot(), LiveObjects(kube))
 
 
-def _describes_another(snapshot: Snapshot, live: Live) -> bool:
-    return Record.read(snapshot.outputs("record").get("input")).describes_another(live.identity)
+def _describes_another(snapshot: Snapshot, live: LiveObjects) -> bool:
+    return AppsRecord.read(snapshot.outputs("record").get("input")).describes_another(live.identity)
 
 
 def _declared(session: Session) -> Declared:

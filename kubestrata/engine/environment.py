@@ -9,10 +9,10 @@ from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 from kubestrata import toolchain
-from kubestrata.console import say
-from kubestrata.errors import KubestrataError
-from kubestrata.project import Project
+from kubestrata.base.console import say
+from kubestrata.base.errors import KubestrataError
 from kubestrata.spec import reader
+from kubestrata.spec.project import Project
 from kubestrata.spec.text import read_text
 
 BACKEND = "PULUMI_BACKEND_URL"

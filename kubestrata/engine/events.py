@@ -9,7 +9,7 @@ from typing import Any
 from pulumi.automation import events
 
 from kubestrata.apps.replacement import UNTRIED
-from kubestrata.report import FAILURE_MARK
+from kubestrata.base.channel import FAILURE_MARK
 
 _ACTIONS = {"create": "create", "update": "update", "delete": "delete", "replace": "replace", "import": "adopt"}
 _DONE = {"create": "created", "update": "updated", "delete": "deleted", "replace": "replaced", "adopt": "adopted"}

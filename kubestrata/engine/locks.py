@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import SplitResult, parse_qsl, unquote
 
+from kubestrata.base.errors import Unreachable
+from kubestrata.engine.backend import StoredStack
 from kubestrata.engine.environment import backend_folder, backend_url, project_settings
-from kubestrata.engine.state import SavedState
-from kubestrata.errors import Unreachable
 
 
-def holder(state: SavedState) -> str | None:
+def holder(state: StoredStack) -> str | None:
     """None if nobody does, and for the backends whose locks cannot be read: all but files, S3 and Pulumi Cloud."""
     url = backend_url(state.project, state.variables)
     folder = f"locks/organization/{project_settings(state.project)['name']}/{state.name}"

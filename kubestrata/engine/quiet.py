@@ -3,18 +3,18 @@
 from collections.abc import Mapping
 
 from kubestrata.apps.inputs import Inputs
-from kubestrata.apps.live import Live
-from kubestrata.apps.model import Item, Object
-from kubestrata.drift.fields import differences
-from kubestrata.drift.reading import Reader
-from kubestrata.engine.state import Resource, Snapshot, opened
-from kubestrata.urns import name_of
+from kubestrata.base.state import name_of
+from kubestrata.engine.backend import Resource, Snapshot, opened
+from kubestrata.kube.fields import differences
+from kubestrata.kube.live import LiveObjects
+from kubestrata.kube.reading import Reader
+from kubestrata.spec.declare.model import Item, Object
 
 _UNSETTLED = ("delete", "initErrors", "pendingReplacement", "taint")
 _ROOM = 600_000  # bytes of URNs, which are passed as arguments
 
 
-def quiet_objects(snapshot: Snapshot, items: Mapping[str, Item], inputs: Inputs, live: Live) -> dict[str, str]:
+def quiet_objects(snapshot: Snapshot, items: Mapping[str, Item], inputs: Inputs, live: LiveObjects) -> dict[str, str]:
     """URNs by address, of those that are the same in the file, in the state and in the cluster."""
     saved = {name_of(each["urn"]): each for each in snapshot.resources if each["type"].startswith("kubernetes:")}
     unchanged: dict[str, Object] = {}

@@ -7,15 +7,15 @@ from typing import Any
 
 from pulumi import automation
 
-from kubestrata.console import say
+from kubestrata.base.console import say
+from kubestrata.base.errors import KubestrataError
+from kubestrata.engine.backend import executable
 from kubestrata.engine.environment import environment
 from kubestrata.engine.stack import Stack
-from kubestrata.engine.state import executable
-from kubestrata.errors import KubestrataError
-from kubestrata.project import Project
+from kubestrata.hosts.ssh import open_tunnel
 from kubestrata.proxmox.connection import trust_variables
 from kubestrata.spec.load import Layer, Spec, load
-from kubestrata.ssh import open_tunnel
+from kubestrata.spec.project import Project
 
 
 def plugins(spec: Spec) -> list[str]:

@@ -14,14 +14,14 @@ from typing import Any
 
 from pulumi import automation
 
-from kubestrata.console import say, status
+from kubestrata.base.channel import CLI_PID_VARIABLE, REPORT_VARIABLE, SETTINGS_VARIABLE, read_report
+from kubestrata.base.console import say, status
+from kubestrata.base.errors import KubestrataError
+from kubestrata.base.secrets import CONFIG_NAMESPACE, Secrets
+from kubestrata.engine.backend import Snapshot, StoredStack
 from kubestrata.engine.environment import ensure_passphrase
 from kubestrata.engine.events import Listener, Outcome, as_reported
-from kubestrata.engine.state import SavedState, Snapshot
-from kubestrata.errors import KubestrataError
-from kubestrata.project import Project
-from kubestrata.report import CLI_PID_VARIABLE, REPORT_VARIABLE, SETTINGS_VARIABLE, read_report
-from kubestrata.secrets import CONFIG_NAMESPACE, Secrets
+from kubestrata.spec.project import Project
 
 # The engine and the providers are short-lived, so some memory is traded for less work of Go's collector.
 _LESS_COLLECTING = {"GOGC": os.environ.get("GOGC", "300")}
@@ -47,8 +47,8 @@ class Stack:
     workspace: automation.LocalWorkspace
 
     @property
-    def saved(self) -> SavedState:
-        return SavedState(self.project, self.name, self.workspace.env_vars)
+    def saved(self) -> StoredStack:
+        return StoredStack(self.project, self.name, self.workspace.env_vars)
 
     @property
     def cluster(self) -> str:

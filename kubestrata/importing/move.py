@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from kubestrata.errors import KubestrataError
-from kubestrata.importing.apps import import_apps, is_app
-from kubestrata.importing.catalog import find_catalog, read_catalog
+from kubestrata.base.errors import KubestrataError
+from kubestrata.importing.apps.catalog import find_catalog, read_catalog
+from kubestrata.importing.apps.section import import_apps, is_app
 from kubestrata.importing.draft import Draft, TofuResource
 from kubestrata.importing.state import read_state
 from kubestrata.spec import reader
@@ -34,7 +34,7 @@ def make_draft(
     apps = [each for each in resources if is_app(each)]
 
     if inventory:
-        from kubestrata.importing.inventory import import_inventory
+        from kubestrata.importing.inventory.section import import_inventory
 
         import_inventory(draft, inventory)
         if kubeconfig:
@@ -43,7 +43,7 @@ def make_draft(
         draft.cluster = _existing_cluster(root, kubeconfig)
         _leave(draft, machines, "needs --inventory, or an import of its own without --kubeconfig.")
     if machines:
-        from kubestrata.importing.vms import import_vms
+        from kubestrata.importing.vms.nodes import import_vms
 
         import_vms(draft, machines)
 

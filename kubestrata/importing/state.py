@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kubestrata.errors import KeyPath, KubestrataError
+from kubestrata.base.errors import KeyPath, KubestrataError
 from kubestrata.importing.draft import TofuResource
 from kubestrata.spec.text import decode
 
@@ -17,7 +17,7 @@ _EXPORT = "`tofu show -json > state.json`"
 
 
 @dataclass
-class State:
+class TofuState:
     file: Path
     resources: list[TofuResource] = field(default_factory=list)
     left: list[tuple[str, str]] = field(default_factory=list)
@@ -37,7 +37,7 @@ class State:
             self.resources.append(resource)
 
 
-def read_state(file: Path) -> State:
+def read_state(file: Path) -> TofuState:
     """Data sources are passed over: they own nothing."""
     if file.is_dir():
         file = file / "terraform.tfstate"
@@ -45,8 +45,8 @@ def read_state(file: Path) -> State:
         return parse_state(stream.read(MAX_BYTES + 1), file)
 
 
-def parse_state(data: bytes, file: Path) -> State:
-    document, state = _document(data, file), State(file)
+def parse_state(data: bytes, file: Path) -> TofuState:
+    document, state = _document(data, file), TofuState(file)
     try:
         if "format_version" in document:
             _read_shown(state, (document.get("values") or {}).get("root_module") or {})
@@ -100,7 +100,7 @@ def _check(data: Any, depth: int = 0) -> None:
             _check(item, depth + 1)
 
 
-def _read_block(state: State, block: dict[str, Any]) -> None:
+def _read_block(state: TofuState, block: dict[str, Any]) -> None:
     if not _IS_MANAGED[block["mode"]]:
         return
     address = ".".join(filter(None, (block.get("module"), block["type"], block["name"])))
@@ -129,7 +129,7 @@ def _step(step: dict[str, Any]) -> str | int:
     return key if isinstance(key, str | int) else "*"  # a member of a set has no key
 
 
-def _read_shown(state: State, module: dict[str, Any]) -> None:
+def _read_shown(state: TofuState, module: dict[str, Any]) -> None:
     for each in module.get("resources") or ():
         if _IS_MANAGED[each["mode"]]:
             marks = frozenset(_marked(each.get("sensitive_values"), ()))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from kubestrata.errors import KeyPath
+from kubestrata.base.errors import KeyPath
 from kubestrata.importing.draft import Draft
 from kubestrata.spec.strings import SECRET
 

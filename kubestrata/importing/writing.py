@@ -6,11 +6,11 @@ from typing import Any
 
 import yaml
 
-from kubestrata.apps.model import present
-from kubestrata.errors import KubestrataError
+from kubestrata.base.errors import KubestrataError
 from kubestrata.importing.draft import Draft
-from kubestrata.scaffold import SCHEMA, write_project
+from kubestrata.spec.declare.model import present
 from kubestrata.spec.reader import Bare
+from kubestrata.spec.scaffold import SCHEMA, write_project
 
 _TAG = "tag:yaml.org,2002:"
 _FLOW_WIDTH = 72

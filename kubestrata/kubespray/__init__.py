@@ -1,1 +1,1 @@
-"""What is known of kubespray: its releases, its variables, its checkouts and its inventory."""
+"""A checkout of kubespray, its virtual environment, and the inventory that it is given."""

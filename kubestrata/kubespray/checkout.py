@@ -15,8 +15,8 @@ from typing import Any, Self
 from filelock import FileLock
 
 from kubestrata import toolchain
-from kubestrata.console import say
-from kubestrata.errors import KubestrataError, ToolError
+from kubestrata.base.console import say
+from kubestrata.base.errors import KubestrataError, ToolError
 from kubestrata.spec import reader
 
 _CHECKSUMS = "roles/kubespray_defaults/vars/main/checksums.yml"

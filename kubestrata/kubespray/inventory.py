@@ -9,10 +9,10 @@ from typing import Any
 import jinja2
 import yaml
 
-from kubestrata.kubespray.variables import ROLE_GROUPS
-from kubestrata.layout import TEMPLATES
-from kubestrata.lifecycle.state import Member, State
-from kubestrata.secrets import variable
+from kubestrata.base.layout import TEMPLATES
+from kubestrata.base.secrets import variable
+from kubestrata.lifecycle.state import ClusterState, Member
+from kubestrata.spec.kubespray.variables import ROLE_GROUPS
 from kubestrata.spec.strings import fill_secrets
 
 HOSTS = "inventory.ini"
@@ -36,7 +36,7 @@ def _templates() -> jinja2.Environment:
     return templates
 
 
-def render(state: State, members: Sequence[Member]) -> dict[str, str]:
+def render(state: ClusterState, members: Sequence[Member]) -> dict[str, str]:
     """Each file's path in the inventory folder, and its text."""
 
     def text(template: str, **values: Any) -> str:

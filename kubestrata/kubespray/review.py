@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from kubestrata.errors import Refused
-from kubestrata.kubespray import releases
+from kubestrata.base.errors import Refused
 from kubestrata.kubespray.checkout import Checkout
 from kubestrata.lifecycle.declared import playbook_files
 from kubestrata.spec.base import nearest
+from kubestrata.spec.kubespray import releases
 from kubestrata.spec.load import Spec
 
 

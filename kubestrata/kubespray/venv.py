@@ -11,8 +11,8 @@ from filelock import FileLock
 from uv import find_uv_bin
 
 from kubestrata import toolchain
-from kubestrata.console import say
-from kubestrata.errors import ToolError
+from kubestrata.base.console import say
+from kubestrata.base.errors import ToolError
 
 
 def ansible_for(checkout: Path) -> Path:

@@ -1,20 +1,22 @@
 """The update that takes over a cluster which kubespray installed without kubestrata."""
 
-from kubestrata.errors import Refused
-from kubestrata.lifecycle.difference import Difference
+from kubestrata.base.errors import Refused
+from kubestrata.lifecycle.difference import ClusterDifference
 from kubestrata.lifecycle.planner import Update
-from kubestrata.lifecycle.record import Record
+from kubestrata.lifecycle.record import ClusterRecord
 from kubestrata.lifecycle.refusals import refusals
-from kubestrata.lifecycle.state import State, Step, etcd_endpoints, listed, names
+from kubestrata.lifecycle.state import ClusterState, Step, etcd_endpoints, listed, names
 
 ADOPT = "adopt"
 
 
-def is_adoption(record: Record) -> bool:
+def is_adoption(record: ClusterRecord) -> bool:
     return any(step.source == "kubestrata" and step.playbook == ADOPT for step in record.steps)
 
 
-def adopts(last: Record | None, current: State, desired: State, *, adopted: bool, finished: bool) -> bool:
+def adopts(
+    last: ClusterRecord | None, current: ClusterState, desired: ClusterState, *, adopted: bool, finished: bool
+) -> bool:
     """`adopted` stands in the place of every first install."""
     interrupted = last is not None and not finished and is_adoption(last)
     if interrupted and not adopted:
@@ -25,9 +27,9 @@ def adopts(last: Record | None, current: State, desired: State, *, adopted: bool
     return adopted and (last is None or interrupted or (desired.version is not None and not current.installed))
 
 
-def adoption(current: State, desired: State) -> Update:
+def adoption(current: ClusterState, desired: ClusterState) -> Update:
     """Its one step leaves no mark, so after a failure nothing is known of the cluster, and it starts over."""
-    change = Difference(current, desired)
+    change = ClusterDifference(current, desired)
     reasons = list(refusals(change))
     if going := [member for member in (*change.removed, *change.replaced) if member.vm_id]:
         reasons.append(f"an adoption deletes no VM. Keep {listed(names(going))} in the file until it is done.")
@@ -38,7 +40,7 @@ def adoption(current: State, desired: State) -> Update:
     return Update(desired.but(etcd_endpoints=etcd_endpoints(desired.members)), (step,), (), again=False)
 
 
-def notes(desired: State) -> list[str]:
+def notes(desired: ClusterState) -> list[str]:
     said = ["Nothing is installed or restarted."]
     if desired.version:
         said[0] += " `up` first compares the cluster with the file, and stops if they differ."

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
-from kubestrata.kubespray import variables
+from kubestrata.hosts.ssh import bastion_target
 from kubestrata.lifecycle.record import Options
-from kubestrata.lifecycle.state import Member, State
+from kubestrata.lifecycle.state import ClusterState, Member
 from kubestrata.proxmox import upkeep
 from kubestrata.spec.cluster import Cluster
+from kubestrata.spec.kubespray import variables
 from kubestrata.spec.nodes import Node
-from kubestrata.ssh import bastion_target
 
 
 def playbook_files(cluster: Cluster, nodes: Sequence[Node]) -> set[str]:
@@ -24,7 +24,7 @@ def declared_state(
     playbooks: Mapping[str, str],
     secrets: Mapping[str, str],
     local_machine: str | None,
-) -> State:
+) -> ClusterState:
     """`playbooks` and `secrets` give the digest of each that the file names."""
     own = variables.declared(cluster)
     outside = [node.ssh_address for node in nodes if node.ssh_address and "control-plane" in node.roles]
@@ -33,7 +33,7 @@ def declared_state(
             {*own.get("supplementary_addresses_in_ssl_keys", ()), *outside}
         )
     assert isinstance(cluster.kubespray.group_vars, dict)
-    return State(
+    return ClusterState(
         sandbox=cluster.sandbox,
         version=cluster.kubernetes_version,
         release=release,

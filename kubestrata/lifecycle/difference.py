@@ -2,12 +2,12 @@
 
 from functools import cached_property
 
-from kubestrata.kubespray import variables
-from kubestrata.lifecycle.state import Member, State
+from kubestrata.lifecycle.state import ClusterState, Member
+from kubestrata.spec.kubespray import variables
 
 
-class Difference:
-    def __init__(self, current: State, desired: State) -> None:
+class ClusterDifference:
+    def __init__(self, current: ClusterState, desired: ClusterState) -> None:
         self.current, self.desired = current, desired
         self.old, self.new = current.by_name, desired.by_name
         self.removed = [member for member in current.members if member.name not in self.new]

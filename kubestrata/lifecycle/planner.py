@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 
-from kubestrata.errors import Refused
-from kubestrata.lifecycle.difference import Difference
+from kubestrata.base.errors import Refused
+from kubestrata.lifecycle.difference import ClusterDifference
 from kubestrata.lifecycle.refusals import refusals
-from kubestrata.lifecycle.sequence import Conditions, Sequence
-from kubestrata.lifecycle.state import Member, State, Step, names
+from kubestrata.lifecycle.sequence import Conditions, Sequencer
+from kubestrata.lifecycle.state import ClusterState, Member, Step, names
 
 
 @dataclass(frozen=True)
 class Update:
     """What one `pulumi up` does."""
 
-    target: State
+    target: ClusterState
     steps: tuple[Step, ...]
     held: tuple[str, ...]
     """Nodes that wait for their turn to be replaced, and stay as they are."""
@@ -21,7 +21,7 @@ class Update:
     """Whether another update has to follow."""
 
 
-def plan(current: State, desired: State, conditions: Conditions | None = None) -> list[Update]:
+def plan(current: ClusterState, desired: ClusterState, conditions: Conditions | None = None) -> list[Update]:
     """One update, or more when nodes are replaced: the engine must delete a VM before its successor is made."""
     updates = [_next_update(current, desired, conditions or Conditions())]
     while updates[-1].again:
@@ -29,8 +29,8 @@ def plan(current: State, desired: State, conditions: Conditions | None = None) -
     return updates
 
 
-def _next_update(current: State, desired: State, conditions: Conditions) -> Update:
-    change = Difference(current, desired)
+def _next_update(current: ClusterState, desired: ClusterState, conditions: Conditions) -> Update:
+    change = ClusterDifference(current, desired)
     if reasons := list(refusals(change)):
         raise Refused(*reasons)
     if change.replaced and not current.installed:
@@ -47,13 +47,13 @@ def _next_update(current: State, desired: State, conditions: Conditions) -> Upda
         for name in ordered
         if name in change.new and name not in away
     )
-    sequence = Sequence(change, members, [*change.removed, *replacing], waiting, conditions)
+    sequence = Sequencer(change, members, [*change.removed, *replacing], waiting, conditions)
     steps = sequence.build()
     target = desired.but(members=members, etcd_endpoints=sequence.endpoints, unfinished=sequence.postponed)
     return Update(target, steps, names(held), again=bool(change.replaced))
 
 
-def _replaced_now(change: Difference) -> list[Member]:
+def _replaced_now(change: ClusterDifference) -> list[Member]:
     """One member at a time, and a control node only while nothing else is asked of the control plane."""
     current = change.current
     if halfway := [member for member in change.replaced if not current.is_settled(member)]:

@@ -4,8 +4,8 @@ import json
 from collections.abc import Collection
 from typing import Any, Self
 
-from kubestrata.errors import Refused
-from kubestrata.lifecycle.state import Member, State, Step, Value, etcd_endpoints
+from kubestrata.base.errors import Refused
+from kubestrata.lifecycle.state import ClusterState, Member, Step, Value, etcd_endpoints
 
 FORMAT = 1
 _SETTINGS = ("version", "release", "own_vars", "group_vars", "extra_vars", "secrets")
@@ -25,7 +25,7 @@ class Options(Value):
     proxmox: dict[str, Any] = {}
 
 
-class Record(Value):
+class ClusterRecord(Value):
     """Saved before the command runs. The update succeeded if the command was saved with the same generation."""
 
     format: int = FORMAT
@@ -33,8 +33,8 @@ class Record(Value):
     generation: int
     fingerprint: str
     """A digest of the command's other inputs, so that they never change under steps that have already run."""
-    baseline: State
-    target: State
+    baseline: ClusterState
+    target: ClusterState
     steps: tuple[Step, ...] = ()
     resumed: bool = False
     held: tuple[str, ...] = ()
@@ -64,7 +64,7 @@ class Progress(Value):
     done: int = 0
 
 
-def settle(record: Record, progress: Progress | None, vms: Collection[str] = ()) -> State:
+def settle(record: ClusterRecord, progress: Progress | None, vms: Collection[str] = ()) -> ClusterState:
     """The state after an update that did not finish. `vms` names the nodes whose VM exists.
 
     Each step that was started leaves its marks in `unfinished` and makes the state take over the values that it was
@@ -85,7 +85,7 @@ def settle(record: Record, progress: Progress | None, vms: Collection[str] = ())
 
 
 class _Settling:
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: ClusterRecord) -> None:
         self.target = record.target
         self.wanted = record.target.by_name
         self.state = record.baseline.but(sandbox=self.target.sandbox, local_machine=self.target.local_machine)

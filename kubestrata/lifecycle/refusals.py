@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from kubestrata.kubespray import variables
-from kubestrata.kubespray.releases import minor, numbers
-from kubestrata.lifecycle.difference import Difference
+from kubestrata.lifecycle.difference import ClusterDifference
 from kubestrata.lifecycle.state import Member, listed, names
+from kubestrata.spec.kubespray import variables
+from kubestrata.spec.kubespray.releases import minor, numbers
 
 _REBUILD = "build a new cluster beside this one and move the apps"
 
 
-def refusals(change: Difference) -> Iterator[str]:
+def refusals(change: ClusterDifference) -> Iterator[str]:
     current, desired = change.current, change.desired
     if current.members and current.sandbox != desired.sandbox:
         yield "a sandbox and a real cluster cannot turn into each other. Use another name, or destroy this one first."
@@ -33,7 +33,7 @@ def refusals(change: Difference) -> Iterator[str]:
     yield from _etcd_names(change)
 
 
-def _identities(change: Difference) -> Iterator[str]:
+def _identities(change: ClusterDifference) -> Iterator[str]:
     for old in change.kept:
         new = change.new[old.name]
         replace = f"To replace the node, also raise its generation to {old.generation + 1}."
@@ -61,7 +61,7 @@ def _identities(change: Difference) -> Iterator[str]:
                 )
 
 
-def _versions(change: Difference) -> Iterator[str]:
+def _versions(change: ClusterDifference) -> Iterator[str]:
     current, desired = change.current, change.desired
     begun = "upgrade" in current.unfinished
     for what, old, new in (
@@ -82,7 +82,7 @@ def _versions(change: Difference) -> Iterator[str]:
         yield "a control-plane or etcd node is halfway in or out. Finish that with the old versions, then upgrade."
 
 
-def _fixed_settings(change: Difference) -> Iterator[str]:
+def _fixed_settings(change: ClusterDifference) -> Iterator[str]:
     for name, members in change.changed_variables.items():
         if name == "etcd_member_name":
             yield f"etcd_member_name of {members[0].name} cannot change. Set it back, or raise the node's generation."
@@ -96,7 +96,7 @@ def _fixed_settings(change: Difference) -> Iterator[str]:
         yield "adding an API address cannot be combined with new versions or settings. Apply one, then the other."
 
 
-def _etcd_names(change: Difference) -> Iterator[str]:
+def _etcd_names(change: ClusterDifference) -> Iterator[str]:
     """kubespray tells a newcomer of the others as etcd1, etcd2 and so on, whatever their names are."""
     joining, replaced = names(change.joining), names(change.replaced)
     etcd = sorted((each for each in change.desired.members if each.is_etcd), key=lambda each: each.name in joining)
@@ -110,7 +110,7 @@ def _etcd_names(change: Difference) -> Iterator[str]:
             )
 
 
-def _control(change: Difference) -> Iterator[str]:
+def _control(change: ClusterDifference) -> Iterator[str]:
     current = change.current
     settled = [member for member in current.members if current.is_settled(member)]
     gone = {member.name for member in change.removed}

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from kubestrata.lifecycle.difference import Difference
+from kubestrata.lifecycle.difference import ClusterDifference
 from kubestrata.lifecycle.state import Member, Step, etcd_endpoints, listed, names
 
 INSTALL = "cluster.yml"
@@ -33,10 +33,10 @@ class Conditions:
     kubeconfig_expiring: bool = False
 
 
-class Sequence:
+class Sequencer:
     def __init__(
         self,
-        change: Difference,
+        change: ClusterDifference,
         members: tuple[Member, ...],
         departing: list[Member],
         held: Collection[str],

@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from kubestrata.kubespray import variables
-from kubestrata.kubespray.variables import Variables
+from kubestrata.spec.kubespray import variables
+from kubestrata.spec.kubespray.variables import Variables
 from kubestrata.spec.strings import fill_secrets
 
 
@@ -62,7 +62,7 @@ class Member(Value):
         return self.host_vars.get("access_ip") or self.ip
 
 
-class State(Value):
+class ClusterState(Value):
     sandbox: bool = False
     version: str | None = None
     """Of Kubernetes. None while no machine has a role."""

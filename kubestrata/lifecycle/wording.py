@@ -1,11 +1,11 @@
 """Says in words what a plan destroys."""
 
-from kubestrata.lifecycle.difference import Difference
-from kubestrata.lifecycle.state import State
+from kubestrata.lifecycle.difference import ClusterDifference
+from kubestrata.lifecycle.state import ClusterState
 
 
-def consequences(current: State, desired: State, updates: int, *, resumed: bool) -> list[str]:
-    change = Difference(current, desired)
+def consequences(current: ClusterState, desired: ClusterState, updates: int, *, resumed: bool) -> list[str]:
+    change = ClusterDifference(current, desired)
     notes = ["The last update did not finish; this one carries on from there."] if resumed else []
     for member in (*change.removed, *change.replaced):
         fate = "is replaced" if member.name in change.new else "is removed"

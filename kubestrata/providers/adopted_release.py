@@ -30,7 +30,7 @@ class AdoptedReleaseProvider(dynamic.ResourceProvider):
     def delete(self, id_: str, props: dict[str, Any]) -> None:
         """For a release that leaves the file before that next update."""
         from kubestrata import toolchain
-        from kubestrata.errors import KubestrataError
+        from kubestrata.base.errors import KubestrataError
 
         namespace, name = id_.split("/")
         with tempfile.TemporaryDirectory() as folder:

@@ -4,7 +4,7 @@ from typing import Any
 
 from pulumi import dynamic
 
-from kubestrata.secrets import CONFIG_NAMESPACE, SSH_KEY, Secrets
+from kubestrata.base.secrets import CONFIG_NAMESPACE, SSH_KEY, Secrets
 
 Properties = dict[str, Any]
 
@@ -16,7 +16,11 @@ class HostKeyProvider(dynamic.ResourceProvider):
         self._private_key = req.config.get(f"{CONFIG_NAMESPACE}:{SSH_KEY}")
 
     def create(self, props: Properties) -> dynamic.CreateResult:
-        from kubestrata.ssh import BASTION, Target, temporary_access  # not needed for a refresh
+        from kubestrata.hosts.ssh import (
+            BASTION,  # not needed for a refresh
+            Target,  # not needed for a refresh
+            temporary_access,  # not needed for a refresh
+        )
 
         def target(values: Properties) -> Target:
             return Target(values["name"], values["address"], int(values["port"]), values["user"])

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from kubestrata.errors import dotted
-from kubestrata.proxmox import extra, settings
-from kubestrata.proxmox.arguments import argument_names
+from kubestrata.base.errors import dotted
+from kubestrata.proxmox import settings
 from kubestrata.proxmox.datacenter import Datacenter
 from kubestrata.proxmox.guests import Disk, LiveVm, is_on, options
 from kubestrata.proxmox.machine import Machine
+from kubestrata.spec.vms import extra
+from kubestrata.spec.vms.arguments import argument_names
 
 # What a VM of our own making gets without being asked.
 _HOUSE_STYLE = (

@@ -9,10 +9,10 @@ from urllib.parse import quote
 
 import httpx
 
-from kubestrata.errors import KubestrataError, Unreachable
-from kubestrata.proxmox.connection import Connection, token
-from kubestrata.secrets import Secrets
-from kubestrata.spec.machines import UNKNOWN_ENDPOINT
+from kubestrata.base.errors import KubestrataError, Unreachable
+from kubestrata.base.secrets import Secrets
+from kubestrata.proxmox.connection import ProxmoxConnection, token
+from kubestrata.spec.vms.keys import UNKNOWN_ENDPOINT
 
 TASK_SECONDS = 1800
 
@@ -25,8 +25,8 @@ class Rejected(KubestrataError):
         self.status = status
 
 
-class Api:
-    def __init__(self, connection: Connection, secrets: Secrets, root: Path) -> None:
+class ProxmoxApi:
+    def __init__(self, connection: ProxmoxConnection, secrets: Secrets, root: Path) -> None:
         if connection.endpoint == UNKNOWN_ENDPOINT:
             raise KubestrataError("cluster.proxmox.endpoint is still a placeholder. Write your Proxmox's URL there.")
         secret = token(secrets)

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from kubestrata.errors import KubestrataError
-from kubestrata.project import Project
-from kubestrata.secrets import PROXMOX_TOKEN, Secrets
+from kubestrata.base.errors import KubestrataError
+from kubestrata.base.secrets import PROXMOX_TOKEN, Secrets
 from kubestrata.spec.load import Spec
-from kubestrata.spec.machines import Proxmox
+from kubestrata.spec.project import Project
 from kubestrata.spec.text import utf8_file
+from kubestrata.spec.vms.keys import Proxmox
 
 TOKEN_VARIABLE = "PROXMOX_VE_API_TOKEN"
 
 
 @dataclass(frozen=True)
-class Connection:
+class ProxmoxConnection:
     endpoint: str
     ca_file: str | None = None
     """Relative to the project's root."""

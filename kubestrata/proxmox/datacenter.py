@@ -6,7 +6,7 @@ from functools import cached_property
 from http import HTTPStatus
 from typing import Any
 
-from kubestrata.proxmox.api import Api, Rejected, wait
+from kubestrata.proxmox.api import ProxmoxApi, Rejected, wait
 from kubestrata.proxmox.guests import Guest, LiveVm
 
 _CREATING = ("qmclone", "qmcreate", "qmigrate")
@@ -22,7 +22,7 @@ class Storage:
 
 
 class Datacenter:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: ProxmoxApi) -> None:
         self.api = api
         self._answers: dict[str, Any] = {}
 

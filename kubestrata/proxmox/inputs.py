@@ -7,12 +7,13 @@ import itertools
 import re
 from typing import Any
 
-from kubestrata.proxmox import adoption, extra, settings
-from kubestrata.proxmox.arguments import argument_names
+from kubestrata.proxmox import adoption, settings
 from kubestrata.proxmox.guests import LiveVm, options, slot_order
 from kubestrata.proxmox.machine import Fate, Machine
 from kubestrata.proxmox.sources import CDROM_SLOT, CLOUD_INIT_SLOT, Clone
 from kubestrata.spec.cluster import Ssh
+from kubestrata.spec.vms import extra
+from kubestrata.spec.vms.arguments import argument_names
 
 
 def vm_inputs(machine: Machine, ssh: Ssh, description: object, image: object = None) -> dict[str, Any]:

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Self
 
-from kubestrata.drift.ignoring import covers
-from kubestrata.proxmox.extra import fixed_values
 from kubestrata.proxmox.guests import Disk, LiveVm
-from kubestrata.proxmox.settings import CLOUD_INIT, Difference, Settings, needs_restart, size_field
+from kubestrata.proxmox.settings import CLOUD_INIT, SettingDifference, Settings, needs_restart, size_field
 from kubestrata.proxmox.sources import Clone, Source
 from kubestrata.proxmox.upkeep import cloud_init_network, restart_digest
 from kubestrata.spec.cluster import Cluster
 from kubestrata.spec.drift import Ignore
-from kubestrata.spec.machines import DISK_SLOT, Vm
+from kubestrata.spec.ignoring import covers
 from kubestrata.spec.nodes import Node
+from kubestrata.spec.vms.extra import fixed_values
+from kubestrata.spec.vms.keys import DISK_SLOT, Vm
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Adoption:
 
 
 @dataclass(frozen=True)
-class Record:
+class VmRecord:
     """Saved once a VM is as declared. Unlike the provider's resource, it outlives a refresh that finds the VM gone."""
 
     vm_id: int
@@ -80,12 +80,12 @@ class Tracked:
 
 
 @dataclass(frozen=True)
-class Memory:
+class SavedVms:
     """What a stack's state holds of its VMs, by node name."""
 
     owner: str | None = None
     """Made up when the stack gets its first VM, and written into each VM's notes."""
-    records: dict[str, Record] = field(default_factory=dict)
+    records: dict[str, VmRecord] = field(default_factory=dict)
     tracked: dict[str, Tracked] = field(default_factory=dict)
 
     def has_marked(self, live: LiveVm, name: str) -> bool:
@@ -127,18 +127,18 @@ class Machine:
     node: Node
     fate: Fate
     host: str
-    wanted: Record
-    record: Record | None = None
+    wanted: VmRecord
+    record: VmRecord | None = None
     tracked: Tracked | None = None
     live: LiveVm | None = None
     source: Source | None = None
     """Set unless the live VM stays."""
     rules: tuple[Ignore, ...] = ()
-    differences: tuple[Difference, ...] = ()
+    differences: tuple[SettingDifference, ...] = ()
     """Between the file and the VM that stays, but for those that are left alone."""
-    outside: tuple[Difference, ...] = ()
+    outside: tuple[SettingDifference, ...] = ()
     """Those of them that no edit of the file explains."""
-    stale: tuple[Difference, ...] = ()
+    stale: tuple[SettingDifference, ...] = ()
     """What the VM runs with until it restarts, where no edit of the file asks for that restart."""
     left_alone: Settings = field(default_factory=dict)
     """The live values of outside changes that `drift.ignore` covers."""

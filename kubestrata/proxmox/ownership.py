@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from kubestrata.console import say
-from kubestrata.proxmox.api import Api
-from kubestrata.proxmox.connection import Connection
+from kubestrata.base.console import say
+from kubestrata.base.secrets import Secrets
+from kubestrata.proxmox.api import ProxmoxApi
+from kubestrata.proxmox.connection import ProxmoxConnection
 from kubestrata.proxmox.datacenter import Datacenter
-from kubestrata.proxmox.memory import outputs_by_name, recall
+from kubestrata.proxmox.saved import outputs_by_name, recall
 from kubestrata.proxmox.survey import Surveyor
-from kubestrata.secrets import Secrets
 from kubestrata.spec.load import Spec
 
 
@@ -18,7 +18,7 @@ def require_own_vms(spec: Spec, secrets: Secrets, resources: Iterable[Mapping[st
     if not spec.cluster.proxmox:
         return
     memory = recall(outputs_by_name(resources))
-    with Api(Connection.of(spec.cluster.proxmox), secrets, spec.root) as api:
+    with ProxmoxApi(ProxmoxConnection.of(spec.cluster.proxmox), secrets, spec.root) as api:
         surveyor = Surveyor(Datacenter(api), spec.cluster, memory, say)
         for name in memory.tracked:
             surveyor.tracked_vm(name)

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from kubestrata.errors import KubestrataError
-from kubestrata.proxmox.api import Api, wait
-from kubestrata.proxmox.connection import Connection
+from kubestrata.base.errors import KubestrataError
+from kubestrata.base.secrets import Secrets
+from kubestrata.proxmox.api import ProxmoxApi, wait
+from kubestrata.proxmox.connection import ProxmoxConnection
 from kubestrata.proxmox.datacenter import Datacenter
-from kubestrata.secrets import Secrets
 
 SHUTDOWN_SECONDS = 180
 
@@ -17,7 +17,7 @@ def restart(connection: dict[str, Any], secrets: Secrets, vm_id: int) -> None:
 
     Proxmox's own reboot gives up on a guest that does not shut down; this cuts its power after a while.
     """
-    with Api(Connection(**connection), secrets, Path.cwd()) as api:
+    with ProxmoxApi(ProxmoxConnection(**connection), secrets, Path.cwd()) as api:
         if _status(api, vm_id) != "stopped":
             api.write("POST", f"{_path(api, vm_id)}/status/shutdown", forceStop=1, timeout=SHUTDOWN_SECONDS)
             _await_status(api, vm_id, "stopped")
@@ -25,17 +25,17 @@ def restart(connection: dict[str, Any], secrets: Secrets, vm_id: int) -> None:
         _await_status(api, vm_id, "running")
 
 
-def _path(api: Api, vm_id: int) -> str:
+def _path(api: ProxmoxApi, vm_id: int) -> str:
     guest = Datacenter(api).guests.get(vm_id)
     if guest is None:
         raise KubestrataError(f"VM {vm_id} is gone from Proxmox. Restore it, or raise its node's generation.")
     return guest.path
 
 
-def _status(api: Api, vm_id: int) -> str:
+def _status(api: ProxmoxApi, vm_id: int) -> str:
     return str(api.get(f"{_path(api, vm_id)}/status/current")["status"])
 
 
-def _await_status(api: Api, vm_id: int, status: str) -> None:
+def _await_status(api: ProxmoxApi, vm_id: int, status: str) -> None:
     """Under HA the task only files a request, and the VM may come back on another host."""
     wait(lambda: _status(api, vm_id) == status, f"VM {vm_id} being {status}", 2 * SHUTDOWN_SECONDS)

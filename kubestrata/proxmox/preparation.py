@@ -1,14 +1,14 @@
 """The checks and the few writes that must come just before the provider's own."""
 
-from kubestrata.errors import Refused
+from kubestrata.base.errors import Refused
 from kubestrata.proxmox.adoption import disk_changes
-from kubestrata.proxmox.api import Api
+from kubestrata.proxmox.api import ProxmoxApi
 from kubestrata.proxmox.datacenter import Datacenter
 from kubestrata.proxmox.guests import LiveVm
 from kubestrata.proxmox.machine import Fate, Machine
 
 
-def before_create(api: Api, machine: Machine) -> None:
+def before_create(api: ProxmoxApi, machine: Machine) -> None:
     """The provider takes "already exists" for success, and would go on to configure, or delete, the VM there."""
     name, vm_id = machine.node.name, machine.wanted.vm_id
     if machine.staying:
@@ -21,7 +21,7 @@ def before_create(api: Api, machine: Machine) -> None:
         raise Refused(f"the id {vm_id} of {name} is taken. Run `up` again to learn by what.")
 
 
-def change_disks(api: Api, machine: Machine) -> None:
+def change_disks(api: ProxmoxApi, machine: Machine) -> None:
     """Of an adopted VM."""
     assert machine.live
     path = machine.live.guest.path
@@ -35,7 +35,7 @@ def change_disks(api: Api, machine: Machine) -> None:
             api.write("PUT", f"{path}/resize", disk=slot, size=f"{change['size']}G")
 
 
-def before_update(api: Api, machine: Machine) -> None:
+def before_update(api: ProxmoxApi, machine: Machine) -> None:
     assert machine.live
     path = machine.live.guest.path
     for slot, size in machine.early_growth.items():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kubestrata.proxmox.datacenter import Datacenter
 from kubestrata.proxmox.guests import options
-from kubestrata.spec.machines import Vm
+from kubestrata.spec.vms.keys import Vm
 
 _CONFIG = ("CDROM", "CPU", "Cloudinit", "Disk", "HWType", "Memory", "Network", "Options")
 ROLES = {

@@ -7,7 +7,7 @@ from kubestrata.proxmox import settings
 from kubestrata.proxmox.guests import LiveVm
 from kubestrata.proxmox.inputs import vm_inputs
 from kubestrata.proxmox.machine import Machine
-from kubestrata.proxmox.settings import Difference, Settings
+from kubestrata.proxmox.settings import SettingDifference, Settings
 from kubestrata.proxmox.upkeep import RepairedNode, restart_digest
 from kubestrata.spec.cluster import Cluster
 
@@ -17,7 +17,7 @@ def is_place(field: str) -> bool:
     return field == "host" or field.endswith("storage")
 
 
-def advice(difference: Difference, vm_id: int, boot: str) -> str:
+def advice(difference: SettingDifference, vm_id: int, boot: str) -> str:
     """Empty exactly when `up` undoes this outside change."""
     field, declared, live = difference.field, difference.declared, difference.live
     slot = field.split(".")[1] if field.startswith("disks.") else boot
@@ -43,7 +43,7 @@ def declared_settings(machine: Machine, cluster: Cluster) -> Settings:
     return {field: value for field, value in found.items() if not field.startswith(carried)}
 
 
-def is_declared_now(machine: Machine, declared: Settings, difference: Difference) -> bool:
+def is_declared_now(machine: Machine, declared: Settings, difference: SettingDifference) -> bool:
     """Whether the file has come to ask for the live value, and no longer for the one that was applied."""
     field, live = difference.field, difference.live
     if field == "host":
@@ -65,15 +65,15 @@ def reconcile(machine: Machine, cluster: Cluster, in_effect: LiveVm | None) -> M
     applied = (record and record.settings) or declared
     live = settings.from_proxmox(machine.staying, boot, adopted=adopted)
 
-    def is_outside(found: Difference) -> bool:
+    def is_outside(found: SettingDifference) -> bool:
         return bool(settings.value_of(applied, found.field) == found.declared)
 
-    def counts(found: Difference) -> bool:
+    def counts(found: SettingDifference) -> bool:
         """An edit of the file is carried out even where a rule covers the field."""
         return not (machine.ignores(found.field) and is_outside(found))
 
     for field in filter(is_place, declared.keys() & applied.keys() & live.keys()):
-        if not is_declared_now(machine, declared, Difference(field, applied[field], live[field])):
+        if not is_declared_now(machine, declared, SettingDifference(field, applied[field], live[field])):
             declared[field] = applied[field]  # so a move stays a finding until the file says so, or it is undone
     found = list(settings.differences(declared, live))
     running = settings.from_proxmox(in_effect, boot, adopted=adopted) if in_effect else declared

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from kubestrata.errors import KeyPath
+from kubestrata.base.errors import KeyPath
 from kubestrata.proxmox.guests import LiveVm, is_on, options
 
 Settings = dict[str, Any]
@@ -58,7 +58,7 @@ _NIC = {
 
 
 @dataclass(frozen=True)
-class Difference:
+class SettingDifference:
     field: str
     declared: Any
     live: Any
@@ -210,17 +210,17 @@ def _devices(settings: Settings) -> dict[str, Settings]:
     return devices
 
 
-def differences(declared: Settings, live: Settings) -> Iterator[Difference]:
+def differences(declared: Settings, live: Settings) -> Iterator[SettingDifference]:
     """A device that is missing or added is one difference. Disks that others attach are none."""
     ours, theirs = _devices(declared), _devices(live)
     exclusive = ("nics", "pci") if any(name.startswith("pci") for name in ours) else ("nics",)
     for field, value in declared.items():
         device = _DEVICE.match(field)
         if (not device or device[0] in theirs) and live.get(field) != value:
-            yield Difference(field, value, live.get(field))
+            yield SettingDifference(field, value, live.get(field))
     for name in sorted(ours.keys() ^ theirs.keys()):
         if name in ours or name.startswith(exclusive):
-            yield Difference(name, ours.get(name), theirs.get(name))
+            yield SettingDifference(name, ours.get(name), theirs.get(name))
 
 
 def value_of(settings: Settings, field: str) -> Any:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kubestrata.errors import Refused
+from kubestrata.base.errors import Refused
 from kubestrata.proxmox.datacenter import Datacenter
 from kubestrata.proxmox.guests import Guest, LiveVm
 from kubestrata.spec.base import nearest
-from kubestrata.spec.machines import Image, Vm
+from kubestrata.spec.vms.keys import Image, Vm
 
 CDROM_SLOT = "ide0"
 CLOUD_INIT_SLOT = "ide2"

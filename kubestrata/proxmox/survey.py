@@ -4,25 +4,25 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from kubestrata.drift.ignoring import rules_for
-from kubestrata.errors import Refused
+from kubestrata.base.errors import Refused
 from kubestrata.proxmox import adoption, guards
 from kubestrata.proxmox.datacenter import Datacenter
 from kubestrata.proxmox.guests import LiveVm, options
 from kubestrata.proxmox.inputs import vm_inputs
-from kubestrata.proxmox.machine import Adoption, Fate, Machine, Memory, Record
+from kubestrata.proxmox.machine import Adoption, Fate, Machine, SavedVms, VmRecord
 from kubestrata.proxmox.placement import on_host, place, quorum_warnings
 from kubestrata.proxmox.repairs import reconcile
 from kubestrata.proxmox.sources import Clone, find_source
 from kubestrata.spec.cluster import Cluster
 from kubestrata.spec.drift import Ignore
+from kubestrata.spec.ignoring import rules_for
 from kubestrata.spec.nodes import Node
 
 _FORGET = "`pulumi stack --show-urns` and `pulumi state delete --target-dependents URN`"
 
 
 @dataclass
-class Survey:
+class VmSurvey:
     machines: dict[str, Machine] = field(default_factory=dict)
     nodes: tuple[Node, ...] = ()
     """All the cluster's nodes, with their hosts and zones."""
@@ -34,12 +34,12 @@ class Survey:
 class Surveyor:
     datacenter: Datacenter
     cluster: Cluster
-    memory: Memory
+    memory: SavedVms
     tell: Callable[[str], None]
     ignore: Sequence[Ignore] = ()
 
-    def survey(self, nodes: Sequence[Node]) -> Survey:
-        result = Survey()
+    def survey(self, nodes: Sequence[Node]) -> VmSurvey:
+        result = VmSurvey()
         found = self._find_all(nodes, result.refusals)
         hosts = place(nodes, {name: machine.host for name, machine in found.items() if machine.host})
         for name, machine in found.items():
@@ -92,7 +92,7 @@ class Surveyor:
 
     def _find(self, node: Node) -> Machine:
         """The host is left empty where it is yet to be chosen."""
-        wanted = Record.of(self.cluster, node)
+        wanted = VmRecord.of(self.cluster, node)
         record, tracked = self.memory.records.get(node.name), self.memory.tracked.get(node.name)
         machine = Machine(node, Fate.CREATE, "", wanted, record, tracked)
         machine = replace(machine, rules=tuple(rules_for(self.ignore, f"vm/{node.name}")))

@@ -5,10 +5,10 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from kubestrata.proxmox.connection import Connection
-from kubestrata.proxmox.extra import needing_restart
+from kubestrata.proxmox.connection import ProxmoxConnection
 from kubestrata.spec.cluster import Cluster
 from kubestrata.spec.nodes import Node
+from kubestrata.spec.vms.extra import needing_restart
 
 
 class RepairedNode(Node):
@@ -74,4 +74,4 @@ def mounts(node: Node) -> list[dict[str, Any]]:
 
 def connection(cluster: Cluster) -> dict[str, Any]:
     """What `restart` needs to reach Proxmox: JSON, with no secret and nothing of this machine."""
-    return asdict(Connection.of(cluster.proxmox)) if cluster.proxmox else {}
+    return asdict(ProxmoxConnection.of(cluster.proxmox)) if cluster.proxmox else {}

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import psutil
 
-from kubestrata.console import say
-from kubestrata.errors import KubestrataError
-from kubestrata.project import Project
-from kubestrata.report import CLI_PID_VARIABLE, FAILURE_MARK
+from kubestrata.base.channel import CLI_PID_VARIABLE, FAILURE_MARK
+from kubestrata.base.console import say
+from kubestrata.base.errors import KubestrataError
+from kubestrata.base.secrets import Secrets
 from kubestrata.runner.job import CLUSTER_ID_VARIABLE, Job
 from kubestrata.runner.live import open_live
 from kubestrata.runner.update import run_update
-from kubestrata.secrets import Secrets
+from kubestrata.spec.project import Project
 
 
 def _callers() -> list[psutil.Process]:

@@ -6,23 +6,23 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from shlex import quote
 
-from kubestrata import ssh
-from kubestrata.errors import KubestrataError, Refused, Unreachable
-from kubestrata.kube import Kube
+from kubestrata.base.errors import KubestrataError, Refused, Unreachable
+from kubestrata.base.secrets import Secrets
+from kubestrata.hosts import ssh
+from kubestrata.kube.client import Kube
 from kubestrata.kubespray.checkout import Checkout
-from kubestrata.lifecycle.record import Record
+from kubestrata.lifecycle.record import ClusterRecord
 from kubestrata.lifecycle.state import Member
-from kubestrata.project import Project
 from kubestrata.runner import hosts, shell
-from kubestrata.runner.comparison import Comparison
+from kubestrata.runner.comparison import ClusterComparison
 from kubestrata.runner.job import Job, ssh_target
-from kubestrata.runner.live import Live, open_live
-from kubestrata.secrets import Secrets
+from kubestrata.runner.live import LiveCluster, open_live
+from kubestrata.spec.project import Project
 
 _MOST_SHOWN = 40
 
 
-def rehearse(project: Project, record: Record, secrets: Secrets, *, retry: bool) -> None:
+def rehearse(project: Project, record: ClusterRecord, secrets: Secrets, *, retry: bool) -> None:
     """Before the stack has saved anything, so that a difference leaves no trace and no VM is taken over."""
     job = Job(record, _host_keys(record, secrets), cluster_id="")
     with open_live(project, job, secrets, lambda _: None) as live:
@@ -30,7 +30,7 @@ def rehearse(project: Project, record: Record, secrets: Secrets, *, retry: bool)
         _examine(live, marks=not retry)
 
 
-def adopt(live: Live) -> None:
+def adopt(live: LiveCluster) -> None:
     members = _examine(live, marks=True)
 
     def write(member: Member) -> dict[str, str]:
@@ -47,7 +47,7 @@ def adopt(live: Live) -> None:
             raise KubestrataError(f"{file} cannot be written on {member.name}. Put that right and run `up` again.")
 
 
-def _host_keys(record: Record, secrets: Secrets) -> dict[str, str]:
+def _host_keys(record: ClusterRecord, secrets: Secrets) -> dict[str, str]:
     bastion = ssh.Target(**record.options.bastion) if record.options.bastion else None
     targets = [ssh_target(member) for member in record.target.members if not member.local]
     with ssh.temporary_access(bastion, {}, secrets) as access, ThreadPoolExecutor(shell.AT_ONCE) as pool:
@@ -60,7 +60,7 @@ def _host_keys(record: Record, secrets: Secrets) -> dict[str, str]:
             raise Unreachable(f"{said}. Every machine has to answer, so nothing was adopted.") from None
 
 
-def _examine(live: Live, *, marks: bool) -> list[Member]:
+def _examine(live: LiveCluster, *, marks: bool) -> list[Member]:
     state = live.record.target
     members = [member for member in state.members if member.roles]
     if not members:
@@ -72,7 +72,7 @@ def _examine(live: Live, *, marks: bool) -> list[Member]:
     if live.admin_config:
         assert live.playbooks.checkout
         with live.kube(members) as kube:
-            found += Comparison(state, Checkout(live.playbooks.checkout), kube, answers).differences()
+            found += ClusterComparison(state, Checkout(live.playbooks.checkout), kube, answers).differences()
     else:
         found.append("To install a new cluster on these machines, remove adopted: true.")
     if found:
@@ -85,11 +85,11 @@ def _examine(live: Live, *, marks: bool) -> list[Member]:
     return members
 
 
-def _claim_file(live: Live, member: Member) -> str:
+def _claim_file(live: LiveCluster, member: Member) -> str:
     return quote(shell.settings(live.record.target, member)("kubestrata_claim_file") or "/etc/kubestrata-node")
 
 
-def _questions(live: Live, member: Member) -> dict[str, str]:
+def _questions(live: LiveCluster, member: Member) -> dict[str, str]:
     setting = shell.settings(live.record.target, member)
     config = quote(setting("kube_config_dir") or "/etc/kubernetes")
     path = f"PATH={quote(setting('bin_dir') or '/usr/local/bin')}:/opt/bin:/usr/bin:/bin:/usr/sbin:/sbin"
@@ -111,7 +111,7 @@ def _questions(live: Live, member: Member) -> dict[str, str]:
     return questions
 
 
-def _machine(live: Live, member: Member, answer: Mapping[str, str], *, marks: bool) -> Iterator[str]:
+def _machine(live: LiveCluster, member: Member, answer: Mapping[str, str], *, marks: bool) -> Iterator[str]:
     """A marked machine may later be wiped, so it has to be the very node that the file takes it for."""
     name = member.name
     if marks and answer["claim"] and answer["claim"].split()[0] != live.job.cluster_id:

@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from kubestrata.kube import Kube, Object
-from kubestrata.kubespray import releases
+from kubestrata.kube.client import Kube, Object
 from kubestrata.kubespray.checkout import Checkout
-from kubestrata.lifecycle.state import Member, State
+from kubestrata.lifecycle.state import ClusterState, Member
 from kubestrata.runner import nodes, verify
 from kubestrata.runner.shell import settings
+from kubestrata.spec.kubespray import releases
 
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 _DAEMONS = {
@@ -34,8 +34,8 @@ def _unlike(what: str, live: Any, declared: Any, way: str) -> Iterator[str]:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    state: State
+class ClusterComparison:
+    state: ClusterState
     checkout: Checkout
     kube: Kube
     answers: Mapping[str, Mapping[str, str]]

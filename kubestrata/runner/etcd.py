@@ -7,16 +7,16 @@ import mmap
 from collections.abc import Sequence
 from pathlib import Path
 
-from kubestrata.errors import KubestrataError
-from kubestrata.kube import active_entries
+from kubestrata.base.errors import KubestrataError
+from kubestrata.kube.client import active_entries
 from kubestrata.lifecycle.state import Member, listed, names
 from kubestrata.runner import nodes, verify
-from kubestrata.runner.live import Live
+from kubestrata.runner.live import LiveCluster
 
 _DIGEST_BYTES = 32
 
 
-def require_spare(live: Live, others: Sequence[Member], member: Member, *, for_good: bool) -> None:
+def require_spare(live: LiveCluster, others: Sequence[Member], member: Member, *, for_good: bool) -> None:
     """Stops unless the healthy members keep a quorum without this one."""
     if not member.is_etcd:
         return
@@ -31,7 +31,7 @@ def require_spare(live: Live, others: Sequence[Member], member: Member, *, for_g
         )
 
 
-def snapshot(live: Live, members: Sequence[Member], file: Path | None = None) -> Path:
+def snapshot(live: LiveCluster, members: Sequence[Member], file: Path | None = None) -> Path:
     """From the first member that gives one. A copy stays on that host, in case this machine is a CI runner."""
     stamp = datetime.datetime.now(datetime.UTC).strftime("%Y%m%dT%H%M%SZ")
     file = file or live.playbooks.project.make_private(live.record.cluster, "backups") / f"{stamp}.db"
@@ -61,7 +61,7 @@ def check_snapshot(file: Path, authority: bytes = b"") -> None:
             raise KubestrataError(f"{file} is a snapshot of another cluster: it lacks this one's CA certificate.")
 
 
-def restore(live: Live, file: Path) -> None:
+def restore(live: LiveCluster, file: Path) -> None:
     members = [member for member in live.record.target.members if member.roles]
     control = [member for member in members if member.is_control]
     live.inspect(control)

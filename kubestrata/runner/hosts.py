@@ -3,12 +3,12 @@
 import time
 from collections.abc import Collection, Sequence
 
-from kubestrata.errors import KubestrataError
+from kubestrata.base.errors import KubestrataError
 from kubestrata.lifecycle.state import Member
-from kubestrata.runner.live import Live
+from kubestrata.runner.live import LiveCluster
 
 
-def prepare(live: Live, members: Sequence[Member], newcomers: Collection[str] = ()) -> None:
+def prepare(live: LiveCluster, members: Sequence[Member], newcomers: Collection[str] = ()) -> None:
     """Waits for SSH, cloud-init and the package lock, and stops at a newcomer that already runs Kubernetes."""
     timeout = live.record.options.ssh_timeout
     deadline = time.monotonic() + timeout
@@ -45,11 +45,11 @@ def prepare(live: Live, members: Sequence[Member], newcomers: Collection[str] = 
             time.sleep(2)
 
 
-def claim(live: Live, member: Member) -> str:
+def claim(live: LiveCluster, member: Member) -> str:
     return f"{live.job.cluster_id} {member.name} {member.generation}"
 
 
-def answers_as_ours(live: Live, member: Member) -> bool:
+def answers_as_ours(live: LiveCluster, member: Member) -> bool:
     """Only such a machine may be wiped: never one at which a join stopped because it belongs to another cluster."""
     answer = live.playbooks.ours("claim.yml", [member]).results.get("claim", {}).get(member.name)
     return answer is not None and claim(live, member) in map(str.strip, answer["stdout"].splitlines())

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from kubestrata.errors import KubestrataError
-from kubestrata.lifecycle.record import Record
+from kubestrata.base.errors import KubestrataError
+from kubestrata.base.state import name_of
+from kubestrata.hosts.ssh import Target
+from kubestrata.lifecycle.record import ClusterRecord
 from kubestrata.lifecycle.state import Member
-from kubestrata.ssh import Target
-from kubestrata.urns import name_of
 
 RECORD = "record"
 COMMAND = "command/kubespray"
@@ -27,7 +27,7 @@ def ssh_target(member: Member) -> Target:
 
 @dataclass(frozen=True)
 class Job:
-    record: Record
+    record: ClusterRecord
     host_keys: Mapping[str, str]
     cluster_id: str
     """The id of the record's resource. It is new for each new state, and marks the machines as that state's."""
@@ -35,7 +35,7 @@ class Job:
     @classmethod
     def from_command(cls, stdin: str, cluster_id: str) -> Self:
         keys, _, text = stdin.partition("\n")
-        record = Record.decode(text)
+        record = ClusterRecord.decode(text)
         return cls(record, record.departing_host_keys | json.loads(keys), cluster_id)
 
     @classmethod
@@ -48,4 +48,4 @@ class Job:
             )
         prefix = host_key_address("")
         keys = {each.removeprefix(prefix): saved[each]["outputs"]["key"] for each in saved if each.startswith(prefix)}
-        return cls(Record.decode(saved[RECORD]["outputs"]["input"]), keys, saved[RECORD]["id"])
+        return cls(ClusterRecord.decode(saved[RECORD]["outputs"]["input"]), keys, saved[RECORD]["id"])

@@ -8,20 +8,20 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from kubestrata import ssh
 from kubestrata.ansible import guardian
-from kubestrata.errors import KubestrataError, Unreachable
-from kubestrata.kube import ApiError, Kube, active_entries, write_kubeconfig
-from kubestrata.lifecycle.record import Record
+from kubestrata.base.errors import KubestrataError, Unreachable
+from kubestrata.base.secrets import Secrets
+from kubestrata.hosts import ssh
+from kubestrata.kube.client import ApiError, Kube, active_entries, write_kubeconfig
+from kubestrata.lifecycle.record import ClusterRecord
 from kubestrata.lifecycle.state import Member
-from kubestrata.project import Project
 from kubestrata.runner.job import Job
 from kubestrata.runner.playbooks import Playbooks
-from kubestrata.secrets import Secrets
+from kubestrata.spec.project import Project
 
 
 @dataclass
-class Live:
+class LiveCluster:
     job: Job
     secrets: Secrets
     playbooks: Playbooks
@@ -33,7 +33,7 @@ class Live:
     _tunnels: dict[str, int] = field(default_factory=dict)
 
     @property
-    def record(self) -> Record:
+    def record(self) -> ClusterRecord:
         return self.job.record
 
     def members(self, names: Sequence[str]) -> list[Member]:
@@ -131,6 +131,6 @@ class Live:
 
 
 @contextlib.contextmanager
-def open_live(project: Project, job: Job, secrets: Secrets, say: Callable[[str], None]) -> Iterator[Live]:
+def open_live(project: Project, job: Job, secrets: Secrets, say: Callable[[str], None]) -> Iterator[LiveCluster]:
     with guardian.guarded_folder() as folder:
-        yield Live(job, secrets, Playbooks(project, job, secrets, folder, say), say)
+        yield LiveCluster(job, secrets, Playbooks(project, job, secrets, folder, say), say)

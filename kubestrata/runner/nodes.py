@@ -5,10 +5,10 @@ import subprocess
 from collections.abc import Collection, Sequence
 
 from kubestrata import toolchain
-from kubestrata.errors import KubestrataError
-from kubestrata.kube import ApiError, Kube, Object
+from kubestrata.base.errors import KubestrataError
+from kubestrata.kube.client import ApiError, Kube, Object
 from kubestrata.lifecycle.state import Member
-from kubestrata.runner.live import Live
+from kubestrata.runner.live import LiveCluster
 
 NODES = "/api/v1/nodes"
 # Set on a schedulable node before anything may cordon it. It is in the cluster, so any runner can finish the job.
@@ -102,7 +102,7 @@ def _selector_text(selector: Object) -> str:
     return ",".join(terms)
 
 
-def drain(live: Live, members: Sequence[Member], name: str) -> None:
+def drain(live: LiveCluster, members: Sequence[Member], name: str) -> None:
     file = live.playbooks.folder / "kubeconfig"
     file.write_text(live.working_kubeconfig(members))
     flags = [

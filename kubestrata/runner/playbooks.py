@@ -13,15 +13,15 @@ from typing import Any
 
 from kubestrata.ansible import accelerator, guardian, process
 from kubestrata.ansible.process import Played
+from kubestrata.base.layout import PACKAGE
+from kubestrata.base.secrets import Secrets, variable
+from kubestrata.hosts.ssh import BASTION, KEY_VARIABLE, Target, write_access
 from kubestrata.kubespray import inventory
 from kubestrata.kubespray.checkout import Checkout
 from kubestrata.kubespray.venv import ansible_for
-from kubestrata.layout import PACKAGE
 from kubestrata.lifecycle.state import Member
-from kubestrata.project import Project
 from kubestrata.runner.job import Job, ssh_target
-from kubestrata.secrets import Secrets, variable
-from kubestrata.ssh import BASTION, KEY_VARIABLE, Target, write_access
+from kubestrata.spec.project import Project
 
 _OURS = PACKAGE / "ansible" / "playbooks"
 # Any other inherited ANSIBLE_* variable would outrank kubespray's ansible.cfg, or print secrets.

@@ -8,19 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from kubestrata import ssh
-from kubestrata.errors import Unreachable
-from kubestrata.kubespray import variables
-from kubestrata.lifecycle.state import Member, State
+from kubestrata.base.errors import Unreachable
+from kubestrata.hosts import ssh
+from kubestrata.lifecycle.state import ClusterState, Member
 from kubestrata.runner.job import ssh_target
-from kubestrata.runner.live import Live
+from kubestrata.runner.live import LiveCluster
+from kubestrata.spec.kubespray import variables
 from kubestrata.spec.strings import fill_secrets
 
 AT_ONCE = 8  # OpenSSH on a bastion drops logins past ten
 _MARK = "\n@kubestrata "
 
 
-def settings(state: State, member: Member) -> Callable[..., Any]:
+def settings(state: ClusterState, member: Member) -> Callable[..., Any]:
     """Looks up a host's variable. One that needs more of Jinja than other variables' names is None."""
     own = variables.effective(state.own_vars, state.group_vars, member.roles, member.host_vars, state.extra_vars)
     known = variables.FIXED | {"inventory_hostname": member.name} | own
@@ -28,7 +28,7 @@ def settings(state: State, member: Member) -> Callable[..., Any]:
 
 
 def ask(
-    live: Live, members: Sequence[Member], questions: Callable[[Member], Mapping[str, str]]
+    live: LiveCluster, members: Sequence[Member], questions: Callable[[Member], Mapping[str, str]]
 ) -> dict[str, dict[str, str]]:
     """What each named command printed, by machine. One that fails has printed nothing."""
     folder = live.playbooks.folder / "shell"
@@ -47,7 +47,7 @@ def ask(
         return dict(zip((member.name for member in members), pool.map(one, members), strict=True))
 
 
-def _as_root(live: Live, access: ssh.Access, member: Member, script: str) -> str:
+def _as_root(live: LiveCluster, access: ssh.SshAccess, member: Member, script: str) -> str:
     setting = settings(live.record.target, member)
     given = setting("ansible_become_password") or setting("ansible_become_pass") or setting("ansible_sudo_pass")
     password = fill_secrets(str(given), live.secrets.require) if given else os.environ.get("ANSIBLE_BECOME_PASS", "")

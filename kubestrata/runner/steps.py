@@ -4,13 +4,13 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 
-from kubestrata.errors import KubestrataError, Unreachable
+from kubestrata.base.errors import KubestrataError, Unreachable
 from kubestrata.lifecycle import sequence
 from kubestrata.lifecycle.adoption import ADOPT
 from kubestrata.lifecycle.state import Member, Step
 from kubestrata.proxmox import power
 from kubestrata.runner import adoption, etcd, hosts, nodes, verify
-from kubestrata.runner.live import Live
+from kubestrata.runner.live import LiveCluster
 from kubestrata.sandbox.plane import COMPONENTS, ControlPlane, install
 
 # The controller manager calls a silent node NotReady after 50 seconds.
@@ -18,18 +18,18 @@ _NOTICE_OF_DEATH = 90
 _BUDGET_PATIENCE = 30
 
 
-def perform(live: Live, step: Step) -> None:
+def perform(live: LiveCluster, step: Step) -> None:
     own = step.source != "project" and _ACTIONS.get(step.playbook)
     (own or _play)(live, step)
 
 
-def _play(live: Live, step: Step, members: list[Member] | None = None, **variables: object) -> None:
+def _play(live: LiveCluster, step: Step, members: list[Member] | None = None, **variables: object) -> None:
     inventory = members or live.members(step.hosts)
     played = live.playbooks.run(step.source, step.playbook, inventory, step.limit, step.vars | variables)
     played.require(() if step.source == "project" else step.touched)  # a user's playbook may pick its hosts
 
 
-def _join(live: Live, step: Step) -> None:
+def _join(live: LiveCluster, step: Step) -> None:
     members = live.members(step.hosts)
     _play(live, step)
     live.inspect(members)
@@ -38,7 +38,7 @@ def _join(live: Live, step: Step) -> None:
     verify.members_are_well(live, members, live.members(step.touched))
 
 
-def _upgrade(live: Live, step: Step) -> None:
+def _upgrade(live: LiveCluster, step: Step) -> None:
     members, options = live.members(step.hosts), live.record.options
     try:
         with live.kube(members) as kube:
@@ -51,7 +51,7 @@ def _upgrade(live: Live, step: Step) -> None:
     verify.members_are_well(live, members, live.members(step.touched))
 
 
-def _remove(live: Live, step: Step) -> None:
+def _remove(live: LiveCluster, step: Step) -> None:
     *staying, member = live.members(step.hosts)
     etcd.require_spare(live, staying, member, for_good=True)
     variables: dict[str, object] = {"drain_timeout": f"{live.record.options.drain_timeout}s"}
@@ -78,7 +78,7 @@ def _remove(live: Live, step: Step) -> None:
 
 
 @contextlib.contextmanager
-def _passed_over_if_down(live: Live, step: Step, error: type[KubestrataError]) -> Iterator[None]:
+def _passed_over_if_down(live: LiveCluster, step: Step, error: type[KubestrataError]) -> Iterator[None]:
     try:
         yield
     except error:
@@ -87,12 +87,12 @@ def _passed_over_if_down(live: Live, step: Step, error: type[KubestrataError]) -
         live.say(f"{step.playbook} is passed over: the interrupted run left the cluster unable to answer")
 
 
-def _snapshot(live: Live, step: Step) -> None:
+def _snapshot(live: LiveCluster, step: Step) -> None:
     with _passed_over_if_down(live, step, KubestrataError):
         live.say(f"the etcd snapshot is {etcd.snapshot(live, live.members(step.hosts))}")
 
 
-def _budgets(live: Live, step: Step) -> None:
+def _budgets(live: LiveCluster, step: Step) -> None:
     members = live.members(step.hosts)
     settings = live.record.target.variables(members[0])
     if settings.get("drain_nodes") is False or settings.get("drain_fallback_enabled") is True:
@@ -102,19 +102,19 @@ def _budgets(live: Live, step: Step) -> None:
         live.wait("a drain would never end", lambda: nodes.blocking_budgets(kube, step.touched), patience)
 
 
-def _labels(live: Live, step: Step) -> None:
+def _labels(live: LiveCluster, step: Step) -> None:
     before = live.record.baseline.by_name
     with live.kube(live.members(step.hosts)) as kube:
         for member in live.members(step.limit):
             nodes.apply_labels(kube, before[member.name], member)
 
 
-def _kube_proxy(live: Live, step: Step) -> None:
+def _kube_proxy(live: LiveCluster, step: Step) -> None:
     with live.kube(live.members(step.hosts)) as kube:
         nodes.restart_kube_proxy(kube)
 
 
-def _restart(live: Live, step: Step) -> None:
+def _restart(live: LiveCluster, step: Step) -> None:
     members, (member,) = live.members(step.hosts), live.members(step.limit)
     assert member.vm_id
     in_cluster = step.vars["member"]
@@ -143,13 +143,13 @@ def _restart(live: Live, step: Step) -> None:
         verify.etcd_has(live, members)
 
 
-def _repoint(live: Live, step: Step) -> None:
+def _repoint(live: LiveCluster, step: Step) -> None:
     address = live.record.target.stable_address
     assert address
     _play(live, step, kubestrata_server=f"https://{address[0]}:{address[1]}")
 
 
-def _sandbox(live: Live, step: Step) -> None:
+def _sandbox(live: LiveCluster, step: Step) -> None:
     plane = ControlPlane.of(live.job.cluster_id)
     _play(live, step, kubestrata_folder=str(plane.folder), ansible_python_interpreter=sys.executable)
 
@@ -159,7 +159,7 @@ def install_sandbox(version: str) -> None:
         install(component, version)
 
 
-def _key_changes(live: Live, member: Member) -> object:
+def _key_changes(live: LiveCluster, member: Member) -> object:
     old = live.record.baseline.by_name.get(member.name, member)
     # A key is its type and its data; the comment may change freely.
     wanted = {tuple(key.split()[:2]) for key in member.keys}
@@ -167,11 +167,11 @@ def _key_changes(live: Live, member: Member) -> object:
     return {"add": list(member.keys), "remove": dropped}
 
 
-def _keys(live: Live, step: Step) -> None:
+def _keys(live: LiveCluster, step: Step) -> None:
     _play(live, step, kubestrata_keys={member.name: _key_changes(live, member) for member in live.members(step.limit)})
 
 
-def _mount(live: Live, step: Step) -> None:
+def _mount(live: LiveCluster, step: Step) -> None:
     members = live.members(step.limit)
     _play(
         live,
@@ -180,7 +180,7 @@ def _mount(live: Live, step: Step) -> None:
     )
 
 
-_ACTIONS: dict[str, Callable[[Live, Step], None]] = {
+_ACTIONS: dict[str, Callable[[LiveCluster, Step], None]] = {
     sequence.INSTALL: _join,
     sequence.SCALE: _join,
     sequence.UPGRADE: _upgrade,

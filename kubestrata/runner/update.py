@@ -2,30 +2,30 @@
 
 from typing import Any
 
-from kubestrata.errors import KubestrataError
-from kubestrata.kube import Kube, authority_fingerprint
+from kubestrata.base.errors import KubestrataError
+from kubestrata.hosts.ssh import BASTION
+from kubestrata.kube.client import Kube, authority_fingerprint
 from kubestrata.kubespray import inventory
 from kubestrata.lifecycle import sequence
 from kubestrata.lifecycle.adoption import is_adoption
-from kubestrata.lifecycle.record import Progress, Record
+from kubestrata.lifecycle.record import ClusterRecord, Progress
 from kubestrata.runner import hosts, steps, verify
-from kubestrata.runner.journal import Journal
-from kubestrata.runner.live import Live
+from kubestrata.runner.live import LiveCluster
+from kubestrata.runner.progress import ProgressFile
 from kubestrata.sandbox.plane import ControlPlane
-from kubestrata.ssh import BASTION
 
 _WITHOUT_SSH = (sequence.LABELS, sequence.BUDGETS, sequence.KUBE_PROXY, sequence.RESTART, sequence.SNAPSHOT)
 _FRESHLY_INSPECTED = (sequence.INSTALL, sequence.SCALE, sequence.UPGRADE)
 
 
-def run_update(live: Live) -> dict[str, Any]:
+def run_update(live: LiveCluster) -> dict[str, Any]:
     record, target = live.record, live.record.target
     inventory.write(live.playbooks.workdir / "inventory", inventory.render(target, target.members))
     if target.sandbox:
         steps.install_sandbox(str(target.version))
     elif not is_adoption(record):
         hosts.prepare(live, live.members(_hosts_needed(record)), _newcomers(record))
-    journal = Journal(live.playbooks.project, record)
+    journal = ProgressFile(live.playbooks.project, record)
     for number, step in enumerate(record.steps, 1):
         live.say(f"step {number} of {len(record.steps)}: {step}")
         journal.write(Progress(started=number, done=number - 1))
@@ -37,17 +37,17 @@ def run_update(live: Live) -> dict[str, Any]:
     return outputs | {"cluster_id": authority_fingerprint(outputs["kubeconfig"]), "kubernetes_version": target.version}
 
 
-def _hosts_needed(record: Record) -> list[str]:
+def _hosts_needed(record: ClusterRecord) -> list[str]:
     needed = {name for step in record.steps if step.playbook not in _WITHOUT_SSH for name in step.touched}
     return [member.name for member in record.target.members if member.name in needed]
 
 
-def _newcomers(record: Record) -> set[str]:
+def _newcomers(record: ClusterRecord) -> set[str]:
     begun = {mark for step in record.steps for mark in step.begins}
     return {m.name for m in record.target.members if m.roles and begun & {"install", f"join:{m.name}"}}
 
 
-def _sandbox_outputs(live: Live) -> dict[str, Any]:
+def _sandbox_outputs(live: LiveCluster) -> dict[str, Any]:
     kubeconfig = ControlPlane.of(live.job.cluster_id).kubeconfig
     with Kube(kubeconfig) as kube:
         running = kube.request("GET", "/version")["gitVersion"]
@@ -57,7 +57,7 @@ def _sandbox_outputs(live: Live) -> dict[str, Any]:
     return {"kubeconfig": kubeconfig}
 
 
-def _check_cluster(live: Live) -> None:
+def _check_cluster(live: LiveCluster) -> None:
     record = live.record
     members = [member for member in record.target.members if member.roles]
     if live.admin_config is None or not record.steps or record.steps[-1].playbook not in _FRESHLY_INSPECTED:
@@ -68,7 +68,7 @@ def _check_cluster(live: Live) -> None:
         verify.members_are_well(live, members, [member for member in members if member.name not in record.held])
 
 
-def _cluster_outputs(live: Live) -> dict[str, Any]:
+def _cluster_outputs(live: LiveCluster) -> dict[str, Any]:
     record = live.record
     if not is_adoption(record):  # which has looked for itself, and with no playbook
         _check_cluster(live)

@@ -4,13 +4,13 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
-from kubestrata.kube import ApiError, Kube
+from kubestrata.kube.client import ApiError, Kube
 from kubestrata.lifecycle.state import Member
 from kubestrata.runner import nodes
-from kubestrata.runner.live import Live
+from kubestrata.runner.live import LiveCluster
 
 
-def members_are_well(live: Live, hosts: Sequence[Member], members: Sequence[Member]) -> None:
+def members_are_well(live: LiveCluster, hosts: Sequence[Member], members: Sequence[Member]) -> None:
     """These are Ready at the declared version, and none is left cordoned by us. `hosts` are asked."""
 
     def problems() -> list[str]:
@@ -41,7 +41,7 @@ def node_problems(kube: Kube, members: Sequence[Member], version: str) -> Iterat
             yield f"{pod['metadata']['name']} runs {image}, not {version}"
 
 
-def etcd_has(live: Live, members: Sequence[Member]) -> None:
+def etcd_has(live: LiveCluster, members: Sequence[Member]) -> None:
     """Every etcd host among these is healthy and lists exactly these. Needs a fresh `inspect`."""
     fresh = [True]
 
@@ -54,7 +54,7 @@ def etcd_has(live: Live, members: Sequence[Member]) -> None:
     live.wait("etcd is not as declared", problems)
 
 
-def _etcd_problems(live: Live, members: Sequence[Member]) -> Iterator[str]:
+def _etcd_problems(live: LiveCluster, members: Sequence[Member]) -> Iterator[str]:
     declared = {member.peer_address for member in members}
     for member in members:
         if member.name not in live.etcd_views:
@@ -65,7 +65,7 @@ def _etcd_problems(live: Live, members: Sequence[Member]) -> Iterator[str]:
             yield f"etcd on {member.name} has the members {', '.join(sorted(map(str, listed)))}"
 
 
-def has_left(live: Live, staying: Sequence[Member], member: Member) -> None:
+def has_left(live: LiveCluster, staying: Sequence[Member], member: Member) -> None:
     """Its node is gone, and nothing routes to its pods, which Kubernetes would keep as endpoints for a minute."""
 
     def problems() -> list[str]:

@@ -7,7 +7,7 @@ import json
 import sys
 from pathlib import Path
 
-from kubestrata.errors import KubestrataError
+from kubestrata.base.errors import KubestrataError
 from kubestrata.sandbox.plane import ControlPlane
 
 folder, action, version = sys.argv[1:]

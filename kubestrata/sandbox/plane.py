@@ -16,8 +16,8 @@ import platformdirs
 import psutil
 
 from kubestrata import toolchain
-from kubestrata.errors import KubestrataError
-from kubestrata.kube import Kube, write_kubeconfig
+from kubestrata.base.errors import KubestrataError
+from kubestrata.kube.client import Kube, write_kubeconfig
 from kubestrata.sandbox import pki
 
 COMPONENTS = ("etcd", "kube-apiserver", "kube-controller-manager")

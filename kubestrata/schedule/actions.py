@@ -2,9 +2,9 @@
 
 import os
 
+from kubestrata.base.errors import KubestrataError
 from kubestrata.engine.environment import BACKEND, PASSPHRASE_FILE, project_settings
-from kubestrata.errors import KubestrataError
-from kubestrata.project import Project
+from kubestrata.spec.project import Project
 
 _PASSPHRASE = "PULUMI_CONFIG_PASSPHRASE"
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from kubestrata.errors import KubestrataError
-from kubestrata.project import Project
+from kubestrata.base.errors import KubestrataError
 from kubestrata.schedule.issue import Issue
 from kubestrata.schedule.results import Results
 from kubestrata.schedule.webhook import Webhook
+from kubestrata.spec.project import Project
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jinja2
 
-from kubestrata.errors import KubestrataError
+from kubestrata.base.errors import KubestrataError
 
 WORKFLOW = ".github/workflows/kubestrata.yml"
 DEFAULT_RUNNER = "self-hosted"

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import httpx
 
-from kubestrata.errors import KubestrataError
+from kubestrata.base.errors import KubestrataError
 from kubestrata.schedule.results import Results
 from kubestrata.schedule.summary import as_markdown, shortened
 

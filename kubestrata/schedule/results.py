@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kubestrata.cli.planning import Plan, layers, make_plan
-from kubestrata.drift import finding
-from kubestrata.drift.finding import Report
+from kubestrata.base import finding
+from kubestrata.base.errors import KubestrataError
+from kubestrata.base.finding import DriftReport
+from kubestrata.engine.planning import Plan, layers, make_plan
 from kubestrata.engine.session import Session
-from kubestrata.errors import KubestrataError
-from kubestrata.project import Project
 from kubestrata.spec.load import Layer
+from kubestrata.spec.project import Project
 
 
 @dataclass
 class Results:
-    reports: list[Report] = field(default_factory=list)
+    reports: list[DriftReport] = field(default_factory=list)
     plans: dict[str, Plan] = field(default_factory=dict)
     failures: list[tuple[str, str]] = field(default_factory=list)
     """What failed outside the drift reports: the cluster or the project, and why."""
@@ -76,7 +76,7 @@ def preview(project: Project, names: Sequence[str], only: Layer | None = None) -
 
 
 def examine(project: Project, names: Sequence[str], *, with_preview: bool) -> Results:
-    from kubestrata.drift.check import check  # a preview needs none of the observer
+    from kubestrata.engine.check import check  # a preview needs none of the observer
 
     results = Results()
     for name in names:

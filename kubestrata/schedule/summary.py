@@ -2,9 +2,9 @@
 
 import json
 
-from kubestrata.cli.planning import Plan
 from kubestrata.drift import wording
 from kubestrata.drift.wording import code
+from kubestrata.engine.planning import Plan
 from kubestrata.schedule.results import Results
 
 FORMATS = ("text", "json", "markdown")

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import httpx
 
-from kubestrata.errors import KubestrataError
+from kubestrata.base.errors import KubestrataError
 from kubestrata.schedule.results import Results
 from kubestrata.schedule.summary import as_text, shortened
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from kubestrata.apps.declare import declare
-from kubestrata.apps.model import GUARDED, Declared
-from kubestrata.errors import Fault
+from kubestrata.base.errors import Fault
 from kubestrata.spec.apps import Apps
 from kubestrata.spec.base import nearest
+from kubestrata.spec.declare.model import GUARDED, Declared
+from kubestrata.spec.declare.section import declare
 from kubestrata.spec.files import missing_files
 from kubestrata.spec.strings import Scope, secret_keys, secret_references
 

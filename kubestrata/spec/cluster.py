@@ -19,7 +19,7 @@ from kubestrata.spec.base import (
     Version,
     matching,
 )
-from kubestrata.spec.machines import Proxmox, Vm
+from kubestrata.spec.vms.keys import Proxmox, Vm
 
 MAX_NODES = 5000
 

@@ -5,12 +5,12 @@ from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
 
-from kubestrata.errors import Fault, KeyPath
-from kubestrata.kubespray import releases, variables
+from kubestrata.base.errors import Fault, KeyPath
 from kubestrata.spec.base import nearest
 from kubestrata.spec.cluster import Cluster
 from kubestrata.spec.documents import is_file
 from kubestrata.spec.files import missing_files
+from kubestrata.spec.kubespray import releases, variables
 from kubestrata.spec.nodes import Node
 from kubestrata.spec.strings import SECRET, secret_references
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from kubestrata.errors import Fault, KeyPath, SpecError
+from kubestrata.base.errors import Fault, KeyPath, SpecError
 from kubestrata.spec import reader, traps
 from kubestrata.spec.base import UnknownKey, nearest
 from kubestrata.spec.reader import Located

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from kubestrata.errors import Fault, KeyPath, SpecError
+from kubestrata.base.errors import Fault, KeyPath, SpecError
 from kubestrata.spec import reader, traps
 from kubestrata.spec.base import free
 from kubestrata.spec.documents import is_file

@@ -8,22 +8,22 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, TypeAdapter
 
-from kubestrata.apps.declare import declare
-from kubestrata.apps.model import Declared
-from kubestrata.errors import Fault, SpecError
-from kubestrata.project import Project
+from kubestrata.base.errors import Fault, SpecError
 from kubestrata.spec import documents, traps
 from kubestrata.spec.apps import Apps
 from kubestrata.spec.apps_checks import apps_secret_keys, check_apps
 from kubestrata.spec.base import DnsLabel, Model, Text, bounded_hints
 from kubestrata.spec.cluster import Cluster
 from kubestrata.spec.cluster_checks import check_cluster
+from kubestrata.spec.declare.model import Declared
+from kubestrata.spec.declare.section import declare
 from kubestrata.spec.drift import Drift
 from kubestrata.spec.files import read_group_vars, read_public_keys
-from kubestrata.spec.machine_checks import check_machines
 from kubestrata.spec.nodes import Node, expand
+from kubestrata.spec.project import Project
 from kubestrata.spec.reader import Located, collector_paused
 from kubestrata.spec.strings import Scope, secret_keys
+from kubestrata.spec.vms.checks import check_machines
 
 FORMAT = 1
 Layer = Literal["cluster", "apps"]

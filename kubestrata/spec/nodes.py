@@ -5,10 +5,10 @@ from ipaddress import AddressValueError, IPv4Interface
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from kubestrata.errors import Fault, KeyPath
+from kubestrata.base.errors import Fault, KeyPath
 from kubestrata.spec.base import DnsName, nearest
 from kubestrata.spec.cluster import MAX_NODES, Cluster, NodeEntry, NodeSettings, Pool
-from kubestrata.spec.machines import Vm
+from kubestrata.spec.vms.keys import Vm
 
 _NAME = TypeAdapter(DnsName)
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import yaml
 
-from kubestrata.errors import Fault, SpecError
+from kubestrata.base.errors import Fault, SpecError
 from kubestrata.spec.text import MAX_BYTES as MAX_BYTES
 from kubestrata.spec.text import decode, read_bytes
 

@@ -13,10 +13,10 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from kubestrata.layout import PACKAGE
-from kubestrata.scaffold import SCHEMA
+from kubestrata.base.layout import PACKAGE
 from kubestrata.spec.base import Model
 from kubestrata.spec.load import ClusterFile
+from kubestrata.spec.scaffold import SCHEMA
 
 SCHEMA_FILE = PACKAGE / "spec" / SCHEMA
 REFERENCE_FILE = PACKAGE.parent / "docs" / "reference.md"

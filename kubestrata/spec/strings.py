@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from kubestrata.errors import Fault, KeyPath
+from kubestrata.base.errors import Fault, KeyPath
 from kubestrata.spec.base import nearest
 from kubestrata.spec.reader import Located
 from kubestrata.spec.text import MAX_BYTES

@@ -4,7 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from kubestrata.errors import Fault, SpecError
+from kubestrata.base.errors import Fault, SpecError
 
 MAX_BYTES = 16 * 2**20
 

@@ -6,7 +6,7 @@ These values are not corrected, since a running cluster may rest on them as they
 import re
 from collections.abc import Iterator
 
-from kubestrata.errors import Fault, KeyPath
+from kubestrata.base.errors import Fault, KeyPath
 from kubestrata.spec.base import free
 from kubestrata.spec.reader import Bare, Located
 

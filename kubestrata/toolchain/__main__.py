@@ -3,9 +3,9 @@
 import sys
 from functools import partial
 
-from kubestrata.errors import KubestrataError
+from kubestrata.base.console import say
+from kubestrata.base.errors import KubestrataError
 from kubestrata.toolchain import cache_dir, engine_environment, ensure
-from kubestrata.toolchain.progress import say
 from kubestrata.toolchain.threads import together
 
 TESTED_KUBERNETES = ("1.33.4", "1.34.3")

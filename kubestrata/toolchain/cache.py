@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from kubestrata.errors import ToolError
+from kubestrata.base.errors import ToolError
 
 _COMPLETE = ".complete"
 

@@ -8,12 +8,12 @@ from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from kubestrata.errors import ToolError
+from kubestrata.base.console import say
+from kubestrata.base.errors import ToolError
 from kubestrata.toolchain import cache
 from kubestrata.toolchain.download import fetch, mismatch
 from kubestrata.toolchain.host import this_host
 from kubestrata.toolchain.pins import CONDA_SHA256
-from kubestrata.toolchain.progress import say
 from kubestrata.toolchain.sources import Offer, Unavailable, acquire
 
 if TYPE_CHECKING:

@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, TYPE_CHECKING, NamedTuple
 
-from kubestrata.errors import ToolError
-from kubestrata.toolchain.progress import Ticker, say
+from kubestrata.base.console import say
+from kubestrata.base.errors import ToolError
+from kubestrata.toolchain.progress import Ticker
 from kubestrata.toolchain.sources import Unavailable
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ CONNECT_SECONDS = 3
 SILENCE_SECONDS = 30
 
 
-class Release(NamedTuple):
+class MakersBuild(NamedTuple):
     """A maker's file: an archive that holds `files`, or the one executable itself."""
 
     url: str
@@ -30,7 +31,7 @@ class Release(NamedTuple):
     sha256: str | None = None
 
 
-def install_release(release: Release, folder: Path) -> None:
+def install_release(release: MakersBuild, folder: Path) -> None:
     name = release.url.rpartition("/")[2]
     download = folder / ".download"
     fetch(release.url, release.sha256 or _published_sha256(release.checksums_url, name), download)

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from kubestrata.errors import ToolError
+from kubestrata.base.console import say
+from kubestrata.base.errors import ToolError
 from kubestrata.toolchain import cache, conda, gobuild, makers, on_path, pins, pulumi_home, tools
 from kubestrata.toolchain import plugins as resource_plugins
 from kubestrata.toolchain.download import install_release
 from kubestrata.toolchain.host import this_host
-from kubestrata.toolchain.progress import say
 from kubestrata.toolchain.sources import Offer, acquire, allowed
 from kubestrata.toolchain.threads import together
 

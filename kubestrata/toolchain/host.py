@@ -3,7 +3,7 @@
 import platform
 from typing import NamedTuple
 
-from kubestrata.errors import ToolError
+from kubestrata.base.errors import ToolError
 
 _ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
 _CONDA_SUBDIRS = {
@@ -14,7 +14,7 @@ _CONDA_SUBDIRS = {
 }
 
 
-class Host(NamedTuple):
+class Platform(NamedTuple):
     """In Go's words, which the makers use in their file names."""
 
     os: str
@@ -28,8 +28,8 @@ class Host(NamedTuple):
         return _CONDA_SUBDIRS[str(self)]
 
 
-def this_host() -> Host:
-    host = Host(platform.system().lower(), _ARCHITECTURES.get(platform.machine().lower(), platform.machine()))
+def this_host() -> Platform:
+    host = Platform(platform.system().lower(), _ARCHITECTURES.get(platform.machine().lower(), platform.machine()))
     if str(host) not in _CONDA_SUBDIRS:
         raise ToolError(f"there are no tools for {host}. Use Linux (WSL on Windows) or macOS, on amd64 or arm64.")
     return host

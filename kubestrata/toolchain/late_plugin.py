@@ -6,7 +6,7 @@ Without it, the engine would try to download the plugin of every installed SDK b
 import os
 import sys
 
-from kubestrata.errors import KubestrataError
+from kubestrata.base.errors import KubestrataError
 from kubestrata.toolchain.plugins import ensure_plugin
 
 

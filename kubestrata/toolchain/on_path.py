@@ -9,10 +9,10 @@ from pathlib import Path
 
 from kubestrata.toolchain import cache
 
-Version = tuple[int, ...]
+ToolVersion = tuple[int, ...]
 
 
-def parse(text: str) -> Version:
+def parse(text: str) -> ToolVersion:
     """The first version in the text; empty, and so older than any, if there is none."""
     match = re.search(r"\d+\.\d+(\.\d+)?", text)
     return tuple(map(int, match[0].split("."))) if match else ()
@@ -30,11 +30,11 @@ def candidates(name: str) -> Iterator[Path]:
             yield path
 
 
-def find(name: str, version_args: Sequence[str], good: Callable[[Version], bool]) -> Path | None:
+def find(name: str, version_args: Sequence[str], good: Callable[[ToolVersion], bool]) -> Path | None:
     return next((path for path in candidates(name) if good(version_of(path, version_args))), None)
 
 
-def version_of(path: Path, version_args: Sequence[str]) -> Version:
+def version_of(path: Path, version_args: Sequence[str]) -> ToolVersion:
     status = path.stat()
     key = hashlib.sha256(os.fsencode(f"{path} {status.st_mtime_ns} {status.st_size}")).hexdigest()[:32]
     note = cache.cache_dir() / "versions" / key

@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from kubestrata.errors import ToolError
+from kubestrata.base.errors import ToolError
 from kubestrata.toolchain import cache, gobuild, makers, on_path, pins, pulumi_home
 from kubestrata.toolchain.download import install_release
 from kubestrata.toolchain.host import this_host

@@ -2,7 +2,7 @@
 
 import time
 
-from kubestrata.console import say as say
+from kubestrata.base.console import say
 
 
 class Ticker:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from kubestrata.errors import ToolError
+from kubestrata.base.errors import ToolError
 from kubestrata.toolchain import cache
 from kubestrata.toolchain.host import this_host
 
-Source = Literal["path", "maker", "registries"]
-SOURCES: tuple[Source, ...] = ("path", "maker", "registries")
+ToolSource = Literal["path", "maker", "registries"]
+SOURCES: tuple[ToolSource, ...] = ("path", "maker", "registries")
 VARIABLE = "KUBESTRATA_TOOL_SOURCES"
 
 
@@ -21,7 +21,7 @@ class Unavailable(ToolError):
 class Offer(NamedTuple):
     """One way to get a tool. `fill` puts its executables into the folder that it is given."""
 
-    source: Source
+    source: ToolSource
     name: str
     fill: Callable[[Path], None]
 
@@ -30,7 +30,7 @@ class Offer(NamedTuple):
         return cache.cache_dir() / "tools" / str(this_host()) / self.source / self.name
 
 
-def allowed(source: Source) -> bool:
+def allowed(source: ToolSource) -> bool:
     names = [name.strip() for name in os.environ.get(VARIABLE, "").split(",") if name.strip()]
     for name in names:
         if name not in SOURCES:

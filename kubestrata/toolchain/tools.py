@@ -6,17 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from kubestrata.errors import ToolError
+from kubestrata.base.errors import ToolError
 from kubestrata.toolchain import conda, makers, on_path, pins
-from kubestrata.toolchain.download import Release, install_release
-from kubestrata.toolchain.host import Host, this_host
+from kubestrata.toolchain.download import MakersBuild, install_release
+from kubestrata.toolchain.host import Platform, this_host
 from kubestrata.toolchain.sources import Offer, acquire, allowed, installed
 
 
 class Tool(NamedTuple):
     version_args: tuple[str, ...]
     oldest: str
-    release: Callable[[str, str, Host], Release]
+    release: Callable[[str, str, Platform], MakersBuild]
     maker_version: str
     package: str
     package_version: str
@@ -61,7 +61,7 @@ def present(name: str, version: str | None = None) -> Path | None:
     """What `ensure` would give without installing anything."""
     tool = TOOLS[name]
 
-    def good(found: on_path.Version) -> bool:
+    def good(found: on_path.ToolVersion) -> bool:
         return found == on_path.parse(version) if version else found >= on_path.parse(tool.oldest)
 
     if allowed("path") and (found := on_path.find(name, tool.version_args, good)):

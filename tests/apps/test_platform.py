@@ -10,8 +10,8 @@ import httpx
 import pytest
 import yaml
 
-from kubestrata.kube import active_entries
-from kubestrata.layout import EXAMPLES
+from kubestrata.base.layout import EXAMPLES
+from kubestrata.kube.client import active_entries
 from tests.apps.bench import Bench, thing, widget_definition
 from tests.apps.repositories import Repositories
 

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from kubestrata.kube import active_entries, write_kubeconfig
+from kubestrata.kube.client import active_entries, write_kubeconfig
 from kubestrata.sandbox.plane import ControlPlane
 from tests.apps.bench import Bench, thing, widget_definition
 

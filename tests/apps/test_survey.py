@@ -2,14 +2,14 @@
 
 import pytest
 
-from kubestrata.apps.declare import declare
-from kubestrata.apps.live import Live
 from kubestrata.apps.ownership import OWNER, Ownership
-from kubestrata.apps.record import Record
-from kubestrata.apps.survey import Survey
-from kubestrata.errors import KubestrataError, Refused
-from kubestrata.kube import Kube
+from kubestrata.apps.record import AppsRecord
+from kubestrata.apps.survey import AppsSurvey
+from kubestrata.base.errors import KubestrataError, Refused
+from kubestrata.kube.client import Kube
+from kubestrata.kube.live import LiveObjects
 from kubestrata.spec.apps import Apps
+from kubestrata.spec.declare.section import declare
 from kubestrata.spec.strings import Scope
 from tests.apps.bench import thing, widget_definition
 
@@ -19,7 +19,7 @@ def survey(bench, apps, saved=()):
     declared = declare(spec, bench.site.root, Scope("lab", {}))
     assert declared.faults == []
     with Kube(bench.plane.kubeconfig) as kube:
-        result = Survey(Live(kube), spec, declared, saved, Record(), Ownership("site/lab", spec.adopt))
+        result = AppsSurvey(LiveObjects(kube), spec, declared, saved, AppsRecord(), Ownership("site/lab", spec.adopt))
         result.run()
     return result
 
@@ -72,4 +72,4 @@ def test_a_release_counts_as_others_data_unless_it_is_ours(bench):
 
 def test_a_newer_releases_state_is_refused():
     with pytest.raises(KubestrataError, match="newer release"):
-        Record.read({"format": 2})
+        AppsRecord.read({"format": 2})

@@ -11,16 +11,16 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from kubestrata.apps.declare import declare
 from kubestrata.apps.inputs import Inputs
-from kubestrata.apps.live import Live
 from kubestrata.drift.applied import CLUSTER_WIDE, Applied
 from kubestrata.drift.apps import Observer
 from kubestrata.drift.nodes import observe_certificates, observe_nodes
 from kubestrata.drift.repair import repair
-from kubestrata.kube import Kube, active_entries, write_kubeconfig
-from kubestrata.lifecycle.state import Member, State
+from kubestrata.kube.client import Kube, active_entries, write_kubeconfig
+from kubestrata.kube.live import LiveObjects
+from kubestrata.lifecycle.state import ClusterState, Member
 from kubestrata.spec.apps import Apps
+from kubestrata.spec.declare.section import declare
 from kubestrata.spec.drift import Ignore
 from kubestrata.spec.strings import Scope
 from tests.apps.bench import Bench, deployment, thing
@@ -78,7 +78,7 @@ class Scene:
 
     def __init__(self, bench, name):
         self.bench, self.name = bench, name
-        self.live = Live(Kube(bench.plane.kubeconfig))
+        self.live = LiveObjects(Kube(bench.plane.kubeconfig))
         self.applied = Applied()
 
     def apply(self, namespace=None, **apps):
@@ -275,7 +275,7 @@ def test_what_cannot_be_read_is_an_error(scene):
     )
     scene.kubectl(f"label namespace {scene.name} added=yes")
     cluster, user = active_entries(scene.bench.plane.kubeconfig)
-    scene.live = Live(Kube(write_kubeconfig("lab", cluster, user | {"as": "viewer"})))
+    scene.live = LiveObjects(Kube(write_kubeconfig("lab", cluster, user | {"as": "viewer"})))
     seen = scene.observer().look()
     assert [each.field for each in seen.findings] == ["metadata.labels.added"]
     assert {error.split()[0] for error in seen.errors} == {"secrets", "rolebindings", "clusterrolebindings"}
@@ -295,7 +295,7 @@ def test_nodes(scene):
         Member(name=name, roles=("worker",), labels={"tier": "a"}, taints=("gpu=yes:NoSchedule",))
         for name in ("well", "ill", "gone")
     ]
-    state = State(version="1.33.4", members=(*members, Member(name="only-etcd", roles=("etcd",))))
+    state = ClusterState(version="1.33.4", members=(*members, Member(name="only-etcd", roles=("etcd",))))
     assert {(e.name, e.field): (e.declared, e.live, e.repairable) for e in observe_nodes(scene.live.kube, state)} == {
         ("ill", "status"): ("Ready", "NotReady", False),
         ("ill", "spec.unschedulable"): (False, True, False),
@@ -307,7 +307,7 @@ def test_nodes(scene):
         ("gone", None): ("present", None, False),
         ("extra", None): (None, "present", False),
     }
-    [version] = observe_nodes(scene.live.kube, State(version="1.34.3", sandbox=True))
+    [version] = observe_nodes(scene.live.kube, ClusterState(version="1.34.3", sandbox=True))
     assert (version.declared, version.live) == ("1.34.3", "1.33.4")
 
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from kubestrata.apps.ownership import OWNER
-from kubestrata.kube import Kube
+from kubestrata.kube.client import Kube
 from tests.apps.bench import Bench, thing
 
 pytestmark = pytest.mark.engine

@@ -4,9 +4,9 @@ import json
 
 from hypothesis import strategies as st
 
-from kubestrata.apps.declare import declare
 from kubestrata.importing.move import make_draft
 from kubestrata.importing.writing import write_draft
+from kubestrata.spec.declare.section import declare
 from kubestrata.spec.load import load_file
 from kubestrata.spec.strings import fill_secrets
 

@@ -10,24 +10,24 @@ import pytest
 from pulumi_kubernetes.helm.v3 import ReleaseArgs
 
 from components.adoption import UNSET
-from kubestrata.apps.adoption import settle_adoptions
-from kubestrata.apps.declare import declare
-from kubestrata.apps.live import Live
 from kubestrata.apps.ownership import OWNER, Ownership
-from kubestrata.apps.record import Record
-from kubestrata.apps.survey import Survey
+from kubestrata.apps.record import AppsRecord
+from kubestrata.apps.survey import AppsSurvey
+from kubestrata.base.errors import Refused
+from kubestrata.base.secrets import Secrets
+from kubestrata.drift.adoption import settle_adoptions
 from kubestrata.engine.adoption import plan_adoption
 from kubestrata.engine.session import Session
-from kubestrata.errors import Refused
 from kubestrata.importing.move import make_draft
-from kubestrata.kube import Kube
-from kubestrata.project import Project
+from kubestrata.kube.client import Kube
+from kubestrata.kube.live import LiveObjects
 from kubestrata.providers.adopted_release import AdoptedReleaseProvider
-from kubestrata.secrets import Secrets
+from kubestrata.spec.declare.section import declare
 from kubestrata.spec.load import load
+from kubestrata.spec.project import Project
 from tests.apps.bench import Bench, deployment, thing
 from tests.apps.repositories import CHARTS, Repositories
-from tests.apps.test_releases import autoscaler
+from tests.helm.test_releases import autoscaler
 from tests.support.project import Site
 from tests.support.tofu import REQUIRED_PROVIDERS, Tofu
 
@@ -195,7 +195,7 @@ def test_later_on_only_what_is_unclaimed_and_the_same_is_adopted(bench):
         spec = load(project, "lab")
         with Kube(bench.plane.kubeconfig) as kube:
             declared, ownership = declare(spec.apps, spec.root, spec.scope), Ownership("site/lab", ())
-            found = Survey(Live(kube), spec.apps, declared, ["clusterrole/saved"], Record(), ownership)
+            found = AppsSurvey(LiveObjects(kube), spec.apps, declared, ["clusterrole/saved"], AppsRecord(), ownership)
             found.run()
             settle_adoptions(project, spec, Secrets("lab"), found)
         return found

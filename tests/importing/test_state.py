@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubestrata.errors import KubestrataError
+from kubestrata.base.errors import KubestrataError
 from kubestrata.importing import state as reading
 from kubestrata.importing.state import parse_state
 from tests.importing.states import block, damaged, state

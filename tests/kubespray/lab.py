@@ -10,8 +10,8 @@ from pathlib import Path
 import yaml
 
 from kubestrata import toolchain
+from kubestrata.base.layout import EXAMPLES
 from kubestrata.kubespray.venv import ansible_for
-from kubestrata.layout import EXAMPLES
 from tests.support.project import Site
 
 

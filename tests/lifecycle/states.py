@@ -1,9 +1,9 @@
 """Short ways to write the states that the planner takes."""
 
 from kubestrata.lifecycle.planner import plan
-from kubestrata.lifecycle.record import Record, settle
+from kubestrata.lifecycle.record import ClusterRecord, settle
 from kubestrata.lifecycle.sequence import Conditions
-from kubestrata.lifecycle.state import Member, State
+from kubestrata.lifecycle.state import ClusterState, Member
 
 ROLES = {"c": ("control-plane", "etcd"), "w": ("worker",), "e": ("etcd",), "p": ("control-plane",), "m": ()}
 STABLE = {"loadbalancer_apiserver": {"address": "192.0.2.10", "port": 6443}}
@@ -17,11 +17,11 @@ def member(name, **fields):
 
 def state(names, version="1.33.4", release="2.31.0", *, edit=None, **fields):
     members = tuple(member(name, **(edit or {}).get(name, {})) for name in names.split())
-    return State(version=version, release=release, members=members, **fields)
+    return ClusterState(version=version, release=release, members=members, **fields)
 
 
 def applied(desired):
-    return plan(State(), desired)[-1].target
+    return plan(ClusterState(), desired)[-1].target
 
 
 def steps(current, desired, conditions=None):
@@ -30,10 +30,10 @@ def steps(current, desired, conditions=None):
 
 
 def interrupted(current, update, progress):
-    record = Record(
+    record = ClusterRecord(
         cluster="x", generation=2, fingerprint="", baseline=current, target=update.target, steps=update.steps
     )
-    return settle(Record.decode(record.encode()), progress)
+    return settle(ClusterRecord.decode(record.encode()), progress)
 
 
 RESUMED = Conditions(resumed=True)

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from kubestrata.errors import Refused
+from kubestrata.base.errors import Refused
 from kubestrata.lifecycle.planner import plan
-from kubestrata.lifecycle.record import Progress, Record
+from kubestrata.lifecycle.record import ClusterRecord, Progress
 from kubestrata.lifecycle.sequence import Conditions
-from kubestrata.lifecycle.state import State, names
+from kubestrata.lifecycle.state import ClusterState, names
 from kubestrata.lifecycle.wording import consequences
 from tests.lifecycle.states import RESUMED, STABLE, applied, interrupted, state, steps
 
@@ -204,13 +204,13 @@ def test_steps_that_were_checked_are_not_repeated():
 
 
 def test_anything_may_be_corrected_until_the_install_has_succeeded():
-    halfway = interrupted(State(), plan(State(), state("c1", "1.34.3"))[0], None)
+    halfway = interrupted(ClusterState(), plan(ClusterState(), state("c1", "1.34.3"))[0], None)
     corrected = state("c1", extra_vars={"kube_network_plugin": "flannel"}, edit={"c1": {"ip": "192.0.2.77"}})
     assert steps(halfway, corrected, RESUMED) == ["cluster.yml"]
 
 
 def test_a_node_can_be_replaced_while_the_install_is_unfinished():
-    halfway = interrupted(State(), plan(State(), state("c1 w1"))[0], None)
+    halfway = interrupted(ClusterState(), plan(ClusterState(), state("c1 w1"))[0], None)
     first, second = plan(halfway, state("c1 w1", edit={"c1": {"generation": 2}}))
     assert (first.steps, names(first.target.members), first.target.installed) == ((), ("w1",), False)
     assert [(step.playbook, step.hosts) for step in second.steps] == [("cluster.yml", ("w1", "c1"))]
@@ -218,4 +218,4 @@ def test_a_node_can_be_replaced_while_the_install_is_unfinished():
 
 def test_a_newer_record_is_refused_by_name():
     with pytest.raises(Refused, match=r"newer kubestrata \(record format 2"):
-        Record.decode(json.dumps({"format": 2, "something": "new"}))
+        ClusterRecord.decode(json.dumps({"format": 2, "something": "new"}))

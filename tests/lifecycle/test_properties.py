@@ -8,11 +8,11 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubestrata.errors import Refused
-from kubestrata.kubespray.releases import minor, numbers
+from kubestrata.base.errors import Refused
 from kubestrata.lifecycle.planner import plan
 from kubestrata.lifecycle.record import Progress
 from kubestrata.lifecycle.state import names
+from kubestrata.spec.kubespray.releases import minor, numbers
 from tests.lifecycle.states import ROLES, STABLE, applied, interrupted, state
 
 VERSIONS = ["1.33.4", "1.33.7", "1.34.3", "1.35.4"]

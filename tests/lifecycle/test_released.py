@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kubestrata.layout import EXAMPLES
+from kubestrata.base.layout import EXAMPLES
 from kubestrata.lifecycle.declared import declared_state
-from kubestrata.lifecycle.record import Record
-from kubestrata.project import Project
+from kubestrata.lifecycle.record import ClusterRecord
 from kubestrata.spec.load import load
+from kubestrata.spec.project import Project
 from kubestrata.toolchain import makers_plugin
 from tests.lifecycle.released.world import SECRETS, STATE, world
 from tests.lifecycle.states import steps
@@ -22,7 +22,7 @@ RELEASES = sorted(folder.parent.name for folder in RELEASED.glob("*/hosts"))
 
 @pytest.mark.parametrize("number", [1])
 def test_the_record_of_the_production_example_asks_for_no_step(number):
-    record = Record.decode((RELEASED / f"format-{number}.json").read_text())
+    record = ClusterRecord.decode((RELEASED / f"format-{number}.json").read_text())
     spec = load(Project(EXAMPLES), "prod")
     playbooks = {"playbooks/prepare.yml": "0"}
     desired = declared_state(
@@ -33,14 +33,10 @@ def test_the_record_of_the_production_example_asks_for_no_step(number):
 
 
 def resources(rec):
-    """Each one's id, inputs and hooks. A mark stands for each secret, since every write encrypts it anew."""
+    """Each one's id, and its inputs with a mark in the place of each secret, which is encrypted anew at each write."""
     states = (json.loads(file.read_text(), object_hook=_unsealed) for file in (rec.site.root / STATE).glob("*.json"))
     saved = (each for state in states for each in state["checkpoint"]["latest"]["resources"])
-    # A refresh rewrites a VM's inputs.
-    return {
-        each["urn"]: (each.get("id"), each.get("resourceHooks"), "::vm/" in each["urn"] or each.get("inputs"))
-        for each in saved
-    }
+    return {each["urn"]: (each.get("id"), each.get("inputs")) for each in saved}
 
 
 def _unsealed(data):
@@ -80,12 +76,12 @@ def test_hosts_and_apps_open_unchanged(release, tmp_path):
         for stack in ("rec-cluster", "rec-apps"):
             rec.site.shell("pulumi", "preview", "--expect-no-changes", "-s", stack)
 
-        # An edit still has the release's secret.
+        # An edit needs the hooks that the state names, and the release's secret.
         file = yaml.safe_load((rec.site.root / "clusters/rec.yaml").read_text())
         file["apps"]["releases"]["probe"]["values"]["edited"] = True
-        file["apps"]["namespaces"]["team-a"]["labels"]["owner"] = "b"
+        file["apps"]["manifests"]["widgets"]["enabled"] = False
         rec.site.write("clusters/rec.yaml", file)
-        assert "is up: 2 changes" in rec.site.up().stdout
+        assert "is up: 3 changes" in rec.site.up().stdout
         assert (values()["edited"], values()["password"], rec.calls) == (True, SECRETS["db"], [])
 
 

@@ -5,10 +5,10 @@ import json
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 
-from kubestrata.proxmox.api import Api
-from kubestrata.proxmox.connection import Connection
+from kubestrata.base.secrets import PROXMOX_TOKEN, Secrets
+from kubestrata.proxmox.api import ProxmoxApi
+from kubestrata.proxmox.connection import ProxmoxConnection
 from kubestrata.proxmox.datacenter import Datacenter
-from kubestrata.secrets import PROXMOX_TOKEN, Secrets
 from kubestrata.spec.load import load_file
 from tests.support.project import Site
 
@@ -65,7 +65,7 @@ class Lab:
         return Secrets("lab", {PROXMOX_TOKEN: self.token})
 
     def api(self):
-        return Api(Connection.of(self.spec.cluster.proxmox), self.secrets, self.site.root)
+        return ProxmoxApi(ProxmoxConnection.of(self.spec.cluster.proxmox), self.secrets, self.site.root)
 
     def vms(self):
         """The live VMs in this lab's range of ids, by name."""

@@ -10,11 +10,11 @@ from unittest import mock
 import pulumi
 from pulumi.runtime import mocks, rpc
 
-from components.context import Context
 from components.machines import Machines, inspect_machines
-from components.saved import SavedResource
-from kubestrata.project import Project
 from kubestrata.proxmox.connection import trust_variables
+from kubestrata.spec.project import Project
+from stacks.context import Context
+from stacks.saved import SavedResource
 from tests.proxmox.simulator.config import new_mac
 
 OWNER = "5e1f0c9a-owner"

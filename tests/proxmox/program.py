@@ -4,9 +4,9 @@ import os
 import sys
 
 from components.machines import Machines, inspect_machines
-from components.saved import saved_resources
 from kubestrata import program
 from stacks.extensions import run_extensions
+from stacks.saved import saved_resources
 
 MAIN = "from tests.proxmox.program import run\n\nrun()\n"
 

@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from tests.lifecycle.foreign import foreign_cluster
 from tests.proxmox.tofu import address, bpg, live, write_state
+from tests.runner.foreign import foreign_cluster
 
 pytestmark = pytest.mark.engine
 

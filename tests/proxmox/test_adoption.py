@@ -5,8 +5,8 @@ from urllib.parse import unquote
 import pytest
 import yaml
 
+from kubestrata.base.errors import Refused
 from kubestrata.drift.machines import observe_machines
-from kubestrata.errors import Refused
 from kubestrata.importing.move import make_draft
 from tests.proxmox.mocks import declare
 from tests.proxmox.tofu import PASSWORD, address, bpg, bpg_address, bpg_disk, bpg_nic, live, mac, telmate, write_state

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from kubestrata.errors import KubestrataError, Refused
+from kubestrata.base.errors import KubestrataError, Refused
 from tests.proxmox.lab import IMAGE
 from tests.proxmox.mocks import apply, declare
 

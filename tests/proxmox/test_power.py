@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubestrata.errors import KubestrataError
+from kubestrata.base.errors import KubestrataError
 from kubestrata.proxmox import power, upkeep
 
 

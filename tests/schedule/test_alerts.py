@@ -7,12 +7,12 @@ import socket
 import pytest
 from click.testing import CliRunner
 
+from kubestrata.base.errors import KubestrataError
+from kubestrata.base.finding import DriftReport, Finding
 from kubestrata.cli import cli
-from kubestrata.cli.planning import Plan
-from kubestrata.drift import check as observer
-from kubestrata.drift.finding import Finding, Report
+from kubestrata.engine import check as observer
 from kubestrata.engine.events import Change
-from kubestrata.errors import KubestrataError
+from kubestrata.engine.planning import Plan
 from kubestrata.schedule import results, summary
 from tests.schedule.receivers import HOOK, serve_receivers
 
@@ -41,7 +41,7 @@ def check(site, receivers, monkeypatch):
         def look(_, name):
             if name == "lab" and isinstance(found, Exception):
                 raise found
-            return Report(name, list(found) if name == "lab" else [])
+            return DriftReport(name, list(found) if name == "lab" else [])
 
         monkeypatch.setattr(observer, "check", look)
         monkeypatch.setattr(results, "_preview_without_a_trace", lambda _: plan or Plan())

@@ -12,8 +12,8 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from kubestrata.base.errors import KubestrataError
 from kubestrata.cli import cli
-from kubestrata.errors import KubestrataError
 from kubestrata.schedule import files
 from kubestrata.toolchain import ensure_conda
 from tests.schedule.runner import Runner, commit

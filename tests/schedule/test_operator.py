@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from kubestrata import toolchain
-from kubestrata.kube import ApiError, Kube, active_entries, write_kubeconfig
-from kubestrata.layout import EXAMPLES
+from kubestrata.base.layout import EXAMPLES
+from kubestrata.kube.client import ApiError, Kube, active_entries, write_kubeconfig
 from tests.schedule.workspace import Workspace
 
 CHECKOUT = "PULUMI_OPERATOR_DIR"

@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from kubestrata.kube import Kube
-from kubestrata.layout import PROGRAM
+from kubestrata.base.layout import PROGRAM
+from kubestrata.kube.client import Kube
 from tests.schedule.receivers import Receivers, serve_receivers
 from tests.schedule.runner import Runner, commit, git
 from tests.support.project import Site

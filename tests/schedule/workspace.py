@@ -9,7 +9,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from kubestrata.layout import EXAMPLES
+from kubestrata.base.layout import EXAMPLES
 from tests.support.project import Site
 
 

@@ -14,18 +14,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import validate as benchmark
-from kubestrata.apps.charts import has_pod_hooks
-from kubestrata.apps.declare import declare
+from kubestrata.base.errors import KubestrataError, SpecError
+from kubestrata.base.layout import EXAMPLES
+from kubestrata.base.secrets import Secrets
 from kubestrata.cli import cli
 from kubestrata.engine.session import Session
-from kubestrata.errors import KubestrataError, SpecError
-from kubestrata.kubeconfig import existing_kubeconfig
-from kubestrata.layout import EXAMPLES
-from kubestrata.project import Project
-from kubestrata.secrets import Secrets
+from kubestrata.helm.charts import has_pod_hooks
+from kubestrata.hosts.ssh import KEY_VARIABLE, write_access
+from kubestrata.kube.kubeconfig import existing_kubeconfig
 from kubestrata.spec import reader, text
+from kubestrata.spec.declare.section import declare
 from kubestrata.spec.load import load
-from kubestrata.ssh import KEY_VARIABLE, write_access
+from kubestrata.spec.project import Project
 
 PEM = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
 FILES = {

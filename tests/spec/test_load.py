@@ -8,11 +8,11 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubestrata.errors import KubestrataError, SpecError
-from kubestrata.layout import EXAMPLES
-from kubestrata.project import Project
+from kubestrata.base.errors import KubestrataError, SpecError
+from kubestrata.base.layout import EXAMPLES
 from kubestrata.spec import schema
 from kubestrata.spec.load import load, load_file
+from kubestrata.spec.project import Project
 
 NODE = "{roles: [control-plane, etcd, worker], ip: 192.0.2.11}"
 GOOD = f"""\

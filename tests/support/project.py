@@ -10,8 +10,8 @@ from pathlib import Path
 
 import yaml
 
-from kubestrata.layout import EXAMPLES
-from kubestrata.scaffold import write_project
+from kubestrata.base.layout import EXAMPLES
+from kubestrata.spec.scaffold import write_project
 
 
 @dataclass

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kubestrata.errors import ToolError
+from kubestrata.base.errors import ToolError
 from kubestrata.toolchain import engine_environment, ensure, makers_plugin, pins
 from kubestrata.toolchain.plugins import sdk_version
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kubestrata.errors import ToolError
+from kubestrata.base.errors import ToolError
 from kubestrata.toolchain import cache_dir, ensure, ensure_conda, makers
 
 KUBECTL = "/kubernetes/release/v1.33.9/bin/linux/amd64/kubectl"

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import click
 
+from kubestrata.base.errors import KubestrataError
 from kubestrata.cli.machines import live_cluster
 from kubestrata.cli.options import name_argument, result, with_project
 from kubestrata.engine.session import Session
-from kubestrata.errors import KubestrataError
-from kubestrata.project import Project
 from kubestrata.runner import etcd
+from kubestrata.spec.project import Project
 
 
 @click.command("backup")

@@ -1,16 +1,16 @@
 import click
 
+from kubestrata.base.console import say
+from kubestrata.base.errors import KubestrataError
 from kubestrata.cli.options import name_argument, result, with_project
-from kubestrata.console import say
 from kubestrata.engine.environment import project_settings
-from kubestrata.errors import KubestrataError
-from kubestrata.project import Project
 from kubestrata.schedule import summary
 from kubestrata.schedule.actions import require_shared_state
 from kubestrata.schedule.alerts import Alerts
 from kubestrata.schedule.issue import Issue
 from kubestrata.schedule.results import Results, examine
 from kubestrata.schedule.webhook import Webhook
+from kubestrata.spec.project import Project
 
 
 @click.command("check")

@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 
 from kubestrata import toolchain
+from kubestrata.base.errors import KubestrataError
 from kubestrata.cli.options import result
-from kubestrata.errors import KubestrataError
-from kubestrata.scaffold import write_project
+from kubestrata.spec.scaffold import write_project
 
 
 @click.command("demo")

@@ -1,17 +1,17 @@
 import click
 
+from kubestrata.base.console import say
+from kubestrata.base.state import name_of
 from kubestrata.cli.machines import live_cluster
 from kubestrata.cli.options import confirm_by_name, name_argument, result, with_project, yes_option
-from kubestrata.console import say
 from kubestrata.engine.apps import destroy_apps
 from kubestrata.engine.session import Session
-from kubestrata.lifecycle.state import Member, State, listed, names
-from kubestrata.project import Project
+from kubestrata.hosts.ssh import close_tunnel
+from kubestrata.lifecycle.state import ClusterState, Member, listed, names
 from kubestrata.proxmox.ownership import require_own_vms
 from kubestrata.runner import hosts
 from kubestrata.runner.job import RECORD, Job
-from kubestrata.ssh import close_tunnel
-from kubestrata.urns import name_of
+from kubestrata.spec.project import Project
 
 
 @click.command("destroy")
@@ -26,7 +26,7 @@ def command(project: Project, name: str | None, yes: bool, reset_hosts: bool) ->
     resources = session.stack("cluster").resources()
     saved = [name_of(resource["urn"]) for resource in resources]
     installed = RECORD in saved
-    state = Job.from_state(name, resources).record.target if installed else State()
+    state = Job.from_state(name, resources).record.target if installed else ClusterState()
     existing = [member for member in state.members if member.roles and not member.vm_id and not state.sandbox]
     vms = [each.removeprefix("vm/") for each in saved if each.startswith("vm/")]
     if vms:

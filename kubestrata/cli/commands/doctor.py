@@ -3,7 +3,7 @@ import click
 from kubestrata.cli.options import name_argument, result, with_project
 from kubestrata.doctor.examination import examine
 from kubestrata.engine.session import Session
-from kubestrata.project import Project
+from kubestrata.spec.project import Project
 
 
 @click.command("doctor")

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import click
 
+from kubestrata.base.finding import as_json
 from kubestrata.cli.options import name_argument, result, with_project
 from kubestrata.drift import wording
-from kubestrata.drift.check import check
-from kubestrata.drift.finding import as_json
-from kubestrata.project import Project
+from kubestrata.engine.check import check
+from kubestrata.spec.project import Project
 
 _FORMATS = {
     "text": wording.as_text,

@@ -4,14 +4,14 @@ import shlex
 import click
 
 from kubestrata import toolchain
+from kubestrata.base.console import say
+from kubestrata.base.errors import SpecError, ToolError
 from kubestrata.cli.options import result, with_project
-from kubestrata.console import say
 from kubestrata.engine.environment import ensure_passphrase, environment
 from kubestrata.engine.session import plugins
-from kubestrata.errors import SpecError, ToolError
-from kubestrata.project import Project
 from kubestrata.proxmox.connection import trust_variables
 from kubestrata.spec.load import load
+from kubestrata.spec.project import Project
 
 
 @click.command("env")

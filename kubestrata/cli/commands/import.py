@@ -6,16 +6,16 @@ from typing import Any
 import click
 from pydantic import TypeAdapter, ValidationError
 
+from kubestrata.base.console import say, status
+from kubestrata.base.errors import KubestrataError, SpecError
 from kubestrata.cli.options import result
-from kubestrata.console import say, status
-from kubestrata.errors import KubestrataError, SpecError
 from kubestrata.importing import report
 from kubestrata.importing.draft import Draft
 from kubestrata.importing.move import make_draft
 from kubestrata.importing.writing import cluster_file, write_draft
-from kubestrata.project import Project
 from kubestrata.spec.base import DnsLabel
 from kubestrata.spec.load import LAYERS, load
+from kubestrata.spec.project import Project
 
 _EXISTING = click.Path(exists=True, path_type=Path)
 

@@ -3,13 +3,13 @@ from pathlib import Path
 
 import click
 
+from kubestrata.base.console import say
+from kubestrata.base.errors import KubestrataError
 from kubestrata.cli.options import result
-from kubestrata.console import say
 from kubestrata.engine.environment import project_settings
-from kubestrata.errors import KubestrataError
-from kubestrata.project import Project
-from kubestrata.scaffold import STARTERS, write_missing, write_project
 from kubestrata.schedule import files
+from kubestrata.spec.project import Project
+from kubestrata.spec.scaffold import STARTERS, write_missing, write_project
 
 
 @click.command("init")

@@ -3,8 +3,8 @@ import click
 from kubestrata.apps.accounts import account_kubeconfig
 from kubestrata.cli.options import name_argument, result, with_project
 from kubestrata.engine.session import Session
-from kubestrata.kube import Kube
-from kubestrata.project import Project
+from kubestrata.kube.client import Kube
+from kubestrata.spec.project import Project
 
 
 @click.command("kubeconfig")

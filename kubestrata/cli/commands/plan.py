@@ -3,18 +3,18 @@ from pathlib import Path
 
 import click
 
+from kubestrata.base.console import say
+from kubestrata.base.errors import KubestrataError
 from kubestrata.cli.options import name_argument, only_option, result, with_project
-from kubestrata.cli.planning import make_plan
-from kubestrata.console import say
+from kubestrata.engine.planning import make_plan
+from kubestrata.engine.plans.file import require_room
+from kubestrata.engine.plans.review import save_plan
 from kubestrata.engine.session import Session
-from kubestrata.errors import KubestrataError
-from kubestrata.plans.file import require_room
-from kubestrata.plans.review import save_plan
-from kubestrata.project import Project
 from kubestrata.schedule.actions import require_shared_state
 from kubestrata.schedule.results import Results, preview
 from kubestrata.schedule.summary import FORMATS, render
 from kubestrata.spec.load import Layer
+from kubestrata.spec.project import Project
 
 
 @click.command("plan")

@@ -5,8 +5,8 @@ import click
 from kubestrata.cli.machines import live_cluster
 from kubestrata.cli.options import confirm_by_name, result, with_project, yes_option
 from kubestrata.engine.session import Session
-from kubestrata.project import Project
 from kubestrata.runner import etcd
+from kubestrata.spec.project import Project
 
 
 @click.command("restore")

@@ -2,13 +2,13 @@ import sys
 
 import click
 
+from kubestrata.base.errors import KubestrataError
+from kubestrata.base.secrets import IMPLICIT
 from kubestrata.cli.options import result, with_project
 from kubestrata.engine.session import Session
-from kubestrata.errors import KubestrataError
-from kubestrata.project import Project
-from kubestrata.secrets import IMPLICIT
 from kubestrata.spec.base import nearest
 from kubestrata.spec.load import LAYERS
+from kubestrata.spec.project import Project
 from kubestrata.spec.text import MAX_BYTES, bounded, decode
 
 

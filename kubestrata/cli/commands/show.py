@@ -2,8 +2,8 @@ import click
 import yaml
 
 from kubestrata.cli.options import name_argument, result, with_project
-from kubestrata.project import Project
 from kubestrata.spec.load import FORMAT, load
+from kubestrata.spec.project import Project
 
 
 @click.command("show")

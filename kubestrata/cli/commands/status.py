@@ -5,9 +5,9 @@ from rich.console import Console
 from rich.table import Table
 
 from kubestrata.cli.options import name_argument, result, with_project
+from kubestrata.cli.overview import overview
 from kubestrata.engine.session import Session
-from kubestrata.overview import overview
-from kubestrata.project import Project
+from kubestrata.spec.project import Project
 
 
 @click.command("status")

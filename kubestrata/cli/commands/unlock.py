@@ -2,8 +2,8 @@ import click
 
 from kubestrata.cli.options import name_argument, result, with_project
 from kubestrata.engine.session import Session
-from kubestrata.project import Project
 from kubestrata.spec.load import LAYERS
+from kubestrata.spec.project import Project
 
 
 @click.command("unlock")

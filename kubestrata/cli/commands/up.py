@@ -2,16 +2,16 @@ from pathlib import Path
 
 import click
 
+from kubestrata.base.console import say
+from kubestrata.base.errors import KubestrataError
 from kubestrata.cli.options import ask, name_argument, only_option, result, with_project, yes_option
-from kubestrata.cli.planning import layers, make_plan
-from kubestrata.console import say
 from kubestrata.engine.apps import up_apps
+from kubestrata.engine.planning import layers, make_plan
+from kubestrata.engine.plans.file import SavedPlan
+from kubestrata.engine.plans.review import Review
 from kubestrata.engine.session import Session
-from kubestrata.errors import KubestrataError
-from kubestrata.plans.file import SavedPlan
-from kubestrata.plans.review import Review
-from kubestrata.project import Project
 from kubestrata.spec.load import Layer
+from kubestrata.spec.project import Project
 
 
 @click.command("up")

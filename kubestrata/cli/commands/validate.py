@@ -1,10 +1,10 @@
 import click
 
+from kubestrata.base.console import say
+from kubestrata.base.errors import KubestrataError
 from kubestrata.cli.options import name_argument, result, with_project
-from kubestrata.console import say
-from kubestrata.errors import KubestrataError
-from kubestrata.project import Project
 from kubestrata.spec.load import Spec, load
+from kubestrata.spec.project import Project
 
 
 @click.command("validate")

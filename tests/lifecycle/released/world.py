@@ -22,11 +22,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from filelock import FileLock
 
 from kubestrata import toolchain
-from kubestrata.kube import write_kubeconfig
+from kubestrata.kube.client import write_kubeconfig
 from kubestrata.sandbox.plane import ControlPlane
-from tests.lifecycle.recording import Recorded
 from tests.proxmox.simulator import Simulator, serve
 from tests.proxmox.simulator.model import Guest
+from tests.runner.recording import Recorded
 from tests.support.sshd import Hosts
 
 PASSPHRASE = "released"
@@ -114,9 +114,7 @@ def _control_plane(folder):
         builder = builder.add_extension(x509.BasicConstraints(True, None) if name == "ca" else address, critical=False)
         pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
         (folder / f"{name}.crt").write_bytes(builder.sign(keys["ca"], hashes.SHA256()).public_bytes(pem))
-        (folder / f"{name}.key").write_bytes(
-            key.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, plain)
-        )
+        (folder / f"{name}.key").write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain))
 
     def encoded(file):
         return base64.b64encode((folder / file).read_bytes()).decode()

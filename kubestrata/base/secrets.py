@@ -1,0 +1,42 @@
+"""Where the value of `${secret.KEY}` comes from: the stack's configuration, else the environment."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from kubestrata.base.errors import KubestrataError
+
+CONFIG_NAMESPACE = "secret"
+SSH_KEY = "ssh_key"
+PROXMOX_TOKEN = "proxmox_api_token"
+# The cluster stack asks for these by itself; no file has to mention them.
+IMPLICIT = (SSH_KEY, PROXMOX_TOKEN)
+
+
+def variable(key: str) -> str:
+    return f"KUBESTRATA_SECRET_{key.upper().replace('-', '_')}"
+
+
+@dataclass(frozen=True)
+class Secrets:
+    cluster: str
+    stored: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The stack's own secrets."""
+
+    def get(self, key: str) -> str | None:
+        return self.stored.get(key) or os.environ.get(variable(key)) or None
+
+    def require(self, key: str) -> str:
+        value = self.get(key)
+        if value is None:
+            raise KubestrataError(
+                f"the secret {key} has no value. Run `kubestrata secret set {self.cluster} {key}`, "
+                f"or export {variable(key)}."
+            )
+        return value
+
+    def digest(self, key: str) -> str:
+        """Changes with the value, and is too slow to compute for guessing the value from plain state."""
+        salt = f"{self.cluster}/{key}".encode()
+        return hashlib.scrypt(self.require(key).encode(), salt=salt, n=2**14, r=8, p=1, dklen=8).hex()

@@ -1,0 +1,57 @@
+"""What `status` shows, read from the API server."""
+
+import base64
+import datetime
+import gzip
+import json
+from typing import Any
+
+from kubestrata.kube.certificates import certificates_of
+from kubestrata.kube.client import Kube, Object
+from kubestrata.runner.nodes import NODES, is_ready
+
+_ROLE = "node-role.kubernetes.io/"
+
+
+def overview(kubeconfig: str) -> dict[str, Any]:
+    with Kube(kubeconfig) as kube:
+        return {
+            "server": kube.server,
+            "version": kube.request("GET", "/version")["gitVersion"].removeprefix("v"),
+            "nodes": [_node(node) for node in kube.items(NODES)],
+            "releases": _releases(kube),
+            "certificates": _certificates(kubeconfig),
+        }
+
+
+def _node(node: Object) -> dict[str, str]:
+    roles = [label.removeprefix(_ROLE) for label in node["metadata"].get("labels", {}) if label.startswith(_ROLE)]
+    return {
+        "node": node["metadata"]["name"],
+        "status": ("Ready" if is_ready(node) else "NotReady")
+        + (",cordoned" if node["spec"].get("unschedulable") else ""),
+        "roles": ",".join(roles) or "worker",
+        "version": node["status"].get("nodeInfo", {}).get("kubeletVersion", "").removeprefix("v"),
+    }
+
+
+def _releases(kube: Kube) -> list[dict[str, Any]]:
+    latest = {}
+    secrets = kube.items("/api/v1/secrets", labelSelector="owner=helm,status!=superseded")
+    for secret in sorted(secrets, key=lambda each: int(each["metadata"]["labels"]["version"])):
+        release = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"]))))
+        chart = release["chart"]["metadata"]
+        latest[release["namespace"], release["name"]] = {
+            "release": release["name"],
+            "namespace": release["namespace"],
+            "chart": f"{chart['name']} {chart['version']}",
+            "revision": release["version"],
+            "status": release["info"]["status"],
+        }
+    return [latest[key] for key in sorted(latest)]
+
+
+def _certificates(kubeconfig: str) -> list[dict[str, Any]]:
+    now = datetime.datetime.now(datetime.UTC)
+    ends = {name: certificate.not_valid_after_utc for name, certificate in certificates_of(kubeconfig).items()}
+    return [{"certificate": name, "expires": f"{end:%Y-%m-%d}", "days": (end - now).days} for name, end in ends.items()]

@@ -1,0 +1,77 @@
+"""The file of a saved plan."""
+
+import json
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from kubestrata.base.errors import KubestrataError, Refused
+from kubestrata.engine.events import Change
+from kubestrata.spec.load import Layer
+
+FORMAT = 1
+_KIND = "kubestrata plan"
+
+
+class Step(BaseModel):
+    playbook: str
+    limit: tuple[str, ...]
+    reason: str
+    text: str
+
+
+class SavedPlan(BaseModel):
+    """Names and digests, and no value: neither a secret nor anything else."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: str = _KIND
+    format: int = FORMAT
+    version: str
+    cluster: str
+    only: Layer | None
+    what_if: bool
+    """It was made with --set."""
+    changes: list[Change]
+    steps: list[Step]
+    notes: list[str]
+    sources: dict[str, str]
+    states: dict[str, str]
+    python: dict[str, str]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        damaged = KubestrataError(f"{path} is no saved plan, or a damaged one. Make it again with `plan --out`.")
+        data = _content(path)
+        if not isinstance(data.get("format"), int) or data["format"] < 1:
+            raise damaged
+        if data["format"] > FORMAT:
+            raise Refused(
+                f"{path} was written by a newer kubestrata (plan format {data['format']}; this release reads up to "
+                f"{FORMAT}). Upgrade kubestrata."
+            )
+        try:
+            return cls.model_validate(data)
+        except ValidationError:
+            raise damaged from None
+
+    def write(self, path: Path) -> None:
+        path.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def require_room(path: Path) -> None:
+    """Asked before the preview, which may be long."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise KubestrataError(f"--out {path} is not a file in a folder that exists. Name one.")
+    if path.is_file() and path.stat().st_size and not _content(path):
+        raise KubestrataError(f"{path} is there and is no saved plan, so it is not overwritten. Name another file.")
+
+
+def _content(path: Path) -> dict[str, Any]:
+    """Empty for a file of another kind."""
+    try:
+        data = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        return {}
+    return data if isinstance(data, dict) and data.get("kind") == _KIND else {}

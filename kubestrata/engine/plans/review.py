@@ -1,0 +1,133 @@
+"""Saves a plan, and holds what `up` would do against it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from kubestrata import __version__
+from kubestrata.base.errors import Refused
+from kubestrata.engine.planning import Plan, layers, make_plan
+from kubestrata.engine.plans import VALUES_VARIABLE, basis
+from kubestrata.engine.plans.file import SavedPlan, Step
+from kubestrata.engine.session import Session
+from kubestrata.spec.load import Layer
+from kubestrata.spec.project import Project
+
+_SHOWN = 20
+
+
+def save_plan(session: Session, only: Layer | None) -> tuple[Plan, SavedPlan]:
+    wanted = layers(session, only)
+    # Taken first: what changes during the preview then fails the check, instead of passing unseen.
+    states, before = basis.states(session, wanted), basis.sources(session, wanted, ())
+    plan = _plan_with_values(session, only)
+    return plan, SavedPlan(
+        version=__version__,
+        cluster=session.spec.name,
+        only=only,
+        what_if=bool(session.settings),
+        changes=plan.changes,
+        steps=_steps(plan),
+        notes=plan.notes,
+        sources=basis.sources(session, wanted, {change.address for change in plan.changes}) | before,
+        states=states,
+        python=basis.python_values(session.spec.name, plan.python_values),
+    )
+
+
+@dataclass(frozen=True)
+class Review:
+    """Each check raises `Refused` for whatever the saved plan did not hold. Doing less than it held is fine."""
+
+    saved: SavedPlan
+    session: Session
+
+    @classmethod
+    def open(cls, saved: SavedPlan, project: Project, name: str | None, only: Layer | None) -> "Review":
+        if saved.version != __version__:
+            raise Refused(f"kubestrata {saved.version} made this plan, and this is {__version__}. Plan again.")
+        if name not in (None, saved.cluster) or saved.cluster not in project.cluster_names:
+            other = name or f"a cluster of {project.root}"
+            raise Refused(f"this plan is for {saved.cluster}, which is not {other}. Plan again for the one you mean.")
+        if only not in (None, saved.only):
+            made = f"with --only {saved.only}" if saved.only else "for both stacks"
+            raise Refused(f"this plan was made {made}. Leave --only out, or plan again with --only {only}.")
+        if saved.what_if:
+            raise Refused("this plan was made with --set, which is never applied. Edit the file and plan again.")
+        return cls(saved, Session.open(project, saved.cluster))
+
+    def before_any_update(self) -> Plan:
+        """Gives the plan as it is now."""
+        saved, session = self.saved, self.session
+        states = basis.states(session, layers(session, saved.only))
+        self._refuse([*self._edits(), *differences(saved.states, states)])
+        plan = _plan_with_values(session, saved.only)
+        python = basis.python_values(saved.cluster, plan.python_values)
+        self._refuse([*differences(saved.python, python), *surplus(saved, plan)])
+        return plan
+
+    def before_later_update(self, layer: Layer) -> None:
+        """An update may take long, and the next one reads the files and the cluster anew."""
+        outcome = "The updates before this one were applied."
+        self._refuse(list(self._edits()), outcome)
+        plan = make_plan(self.session, layer)
+        if layer == "cluster":
+            # Only a replacement's first update can be previewed; the steps of all were planned.
+            held = {(step.playbook, step.limit) for step in self.saved.steps}
+            more = [_step(step) for step in _steps(plan) if (step.playbook, step.limit) not in held]
+        elif self.session.stack("apps").resources():
+            more = list(surplus(self.saved, plan))
+        else:
+            more = list(surplus(self.saved, beyond_the_file(plan)))
+        self._refuse(more, outcome)
+
+    def _edits(self) -> Iterator[str]:
+        saved = self.saved
+        session = Session.open(Project(self.session.project.root), saved.cluster)
+        changed = {change.address for change in saved.changes}
+        return differences(saved.sources, basis.sources(session, layers(session, saved.only), changed))
+
+    def _refuse(self, reasons: Sequence[str], outcome: str = "Nothing was changed.") -> None:
+        if reasons:
+            lines = [*reasons[:_SHOWN], *([f"and {len(reasons) - _SHOWN} more"] if reasons[_SHOWN:] else [])]
+            listed = "".join(f"\n  {line}" for line in lines)
+            raise Refused(f"the saved plan no longer holds:{listed}\n{outcome} Plan again, and review that plan.")
+
+
+def differences(saved: basis.Basis, now: basis.Basis) -> Iterator[str]:
+    for name in {**saved, **now}:
+        if saved.get(name) != now.get(name):
+            yield f"{name} {'is gone' if name not in now else 'is new' if name not in saved else 'has changed'}"
+
+
+def surplus(saved: SavedPlan, plan: Plan) -> Iterator[str]:
+    held = {(change.stack, change.address, change.action): change.fields for change in saved.changes}
+    for change in plan.changes:
+        fields = held.get((change.stack, change.address, change.action))
+        if fields is None:
+            yield f"it did not hold: {change.action} {change.address}"
+        elif more := [field for field in change.fields if field not in fields]:
+            yield f"it did not hold: {change.action} {change.address} ({', '.join(more)})"
+    yield from (_step(step) for step in _steps(plan) if step not in saved.steps)
+    yield from (f"it did not say: {note}" for note in plan.notes if note not in saved.notes)
+
+
+def beyond_the_file(plan: Plan) -> Plan:
+    """Before the cluster is up, its apps are listed from the files. Creating or adopting what they name was held."""
+    return replace(plan, changes=[each for each in plan.changes if each.action not in ("create", "adopt")], notes=[])
+
+
+def _steps(plan: Plan) -> list[Step]:
+    return [Step.model_validate(step) for step in plan.steps]
+
+
+def _step(step: Step) -> str:
+    return f"it did not hold the step: {step.text}"
+
+
+def _plan_with_values(session: Session, only: Layer | None) -> Plan:
+    os.environ[VALUES_VARIABLE] = "true"
+    try:
+        return make_plan(session, only)
+    finally:
+        del os.environ[VALUES_VARIABLE]

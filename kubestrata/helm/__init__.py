@@ -1,0 +1,1 @@
+"""Helm's charts, and its record of each release."""

@@ -1,0 +1,125 @@
+"""Gets charts onto the disk with the Helm CLI, so that no login reaches the state and previews need no repository."""
+
+import base64
+import contextlib
+import fnmatch
+import hashlib
+import json
+import os
+import re
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from kubestrata import toolchain
+from kubestrata.base.errors import KubestrataError
+from kubestrata.base.secrets import Secrets
+from kubestrata.spec.declare.model import HelmRelease
+from kubestrata.spec.project import Project
+from kubestrata.spec.strings import fill_secrets
+from kubestrata.spec.text import utf8_file
+
+_PATIENCE = 300
+_POD = re.compile(r"^kind: *(Job|Pod)\b", re.MULTILINE)
+_HOOK = re.compile(r"helm\.sh/hook\W*:.*(install|upgrade)")
+
+
+def chart_path(project: Project, release: HelmRelease, secrets: Secrets) -> str:
+    """Relative to the project's root, and the same on every machine."""
+    if release.is_local:
+        return f"./{Path(release.chart).as_posix()}"
+    source = hashlib.sha256(_reference(release).encode()).hexdigest()[:12]
+    name = f"{release.chart.rpartition('/')[2]}-{release.settings.version}.tgz"
+    archive = project.make_private(".charts", source) / name
+    if not archive.exists():
+        with tempfile.TemporaryDirectory(dir=archive.parent) as download, tempfile.TemporaryDirectory() as logins:
+            _pull(project.root, release, secrets, Path(download), Path(logins))
+            next(Path(download).glob("*.tgz")).replace(archive)
+    return f"./{archive.relative_to(project.root).as_posix()}"
+
+
+def _reference(release: HelmRelease) -> str:
+    whole = release.chart.startswith("oci://")
+    return release.chart if whole else f"{str(release.settings.repository).rstrip('/')}/{release.chart}"
+
+
+def _pull(root: Path, release: HelmRelease, secrets: Secrets, download: Path, logins: Path) -> None:
+    settings, reference = release.settings, _reference(release)
+    username, password = fill_secrets([settings.username, settings.password], secrets.require)
+    authority = str(utf8_file(root / settings.ca_file, logins)) if settings.ca_file else ""
+    failure = f"{release.address}: {reference} {settings.version} cannot be fetched"
+    flags = ["--repository-config", str(logins / "repositories"), "--repository-cache", str(logins)]
+    if reference.startswith("oci://"):
+        if username:
+            login = {"auth": base64.b64encode(f"{username}:{password}".encode()).decode()}
+            (logins / "registries").write_text(json.dumps({"auths": {reference.split("/")[2]: login}}))
+            flags += ["--registry-config", str(logins / "registries")]
+        flags += ["--plain-http"] * settings.plain_http + ["--ca-file", authority] * bool(authority)
+    else:
+        entry = {"name": "source", "url": settings.repository, "username": username, "password": password}
+        (logins / "repositories").write_text(json.dumps({"repositories": [entry | {"caFile": authority}]}))
+        _helm(failure, "repo", "update", *flags)
+        reference = f"source/{release.chart}"
+    _helm(failure, "pull", reference, f"--version={settings.version}", f"--destination={download}", *flags)
+
+
+def _helm(failure: str, *arguments: str) -> None:
+    argv = [str(toolchain.ensure("helm")), *arguments]
+    try:
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_PATIENCE)
+    except subprocess.TimeoutExpired:
+        raise KubestrataError(f"{failure}: no answer in {_PATIENCE} s. Check the repository's address.") from None
+    if done.returncode:
+        causes = [line for line in done.stdout.splitlines() if line.startswith("\t")] or done.stderr.splitlines()[-1:]
+        cause = " ".join("".join(causes).removeprefix("Error: ").split()).rstrip(".")
+        raise KubestrataError(f"{failure}: {cause}. Check its repository, chart, version and login.")
+
+
+def chart_digest(chart: Path) -> str:
+    """Changes with any file that Helm would load."""
+    digest = hashlib.sha256()
+    for file in [chart] if chart.is_file() else sorted(chart_files(chart)):
+        # Git may check text out with either line ending.
+        content = file.read_bytes().replace(b"\r\n", b"\n")
+        digest.update(f"{file.relative_to(chart).as_posix()}\0{len(content)}\0".encode() + content)
+    return digest.hexdigest()[:12]
+
+
+def chart_files(chart: Path) -> Iterator[Path]:
+    rules = chart / ".helmignore"
+    lines = rules.read_text(errors="replace").splitlines() if rules.is_file() else []
+    patterns = [".git", ".DS_Store", *(line.strip().strip("/") for line in lines if not line.startswith(("#", "!")))]
+
+    def kept(path: Path) -> bool:
+        relative = path.relative_to(chart).as_posix()
+        return not any(fnmatch.fnmatchcase(relative if "/" in rule else path.name, rule) for rule in patterns)
+
+    for folder, folders, files in os.walk(chart, followlinks=True):
+        folders[:] = [name for name in folders if kept(Path(folder, name))]
+        yield from (path for name in files if kept(path := Path(folder, name)) and path.is_file())
+
+
+def has_pod_hooks(chart: Path) -> bool:
+    """Whether a template looks like a hook that Helm waits for a pod to finish. Tests are no such hooks."""
+    with unpacked(chart) as folder:
+        templates = (file for file in chart_files(folder) if "templates" in file.relative_to(folder).parts)
+        documents = (part for file in templates for part in file.read_text("utf-8-sig", "replace").split("\n---"))
+        return any(_POD.search(document) and _HOOK.search(document) for document in documents)
+
+
+@contextlib.contextmanager
+def unpacked(chart: Path) -> Iterator[Path]:
+    """A chart's folder, for reading."""
+    try:
+        if chart.is_dir():
+            yield chart
+            return
+        with tempfile.TemporaryDirectory() as scratch, tarfile.open(chart) as archive:
+            archive.extractall(scratch, filter="data")
+            yield next(Path(scratch).iterdir())
+    except (yaml.YAMLError, tarfile.TarError, OSError) as error:
+        raise KubestrataError(f"the chart {chart.name} cannot be read: {error}. See what `helm lint` says.") from None

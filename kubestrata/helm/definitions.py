@@ -1,0 +1,51 @@
+"""The CRDs that Helm would install with a chart, and never upgrades."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from kubestrata.helm.charts import unpacked
+from kubestrata.spec import reader
+from kubestrata.spec.apps import read_object
+from kubestrata.spec.declare.model import CRD, Object
+from kubestrata.spec.declare.values import merge
+
+
+def chart_definitions(chart: Path, values: Object) -> Iterator[Object]:
+    """Those of a subchart that is switched off are left out: another release may own them."""
+    with unpacked(chart) as folder:
+        values = merge(_mapping(folder, "values.yaml"), values)
+        for file in sorted((folder / "crds").rglob("*")):
+            if file.suffix in (".yaml", ".yml", ".json"):
+                documents = reader.read_all(folder, str(file.relative_to(folder)))
+                bodies = (read_object(document.plain()) for document in documents)
+                yield from (body for body in bodies if isinstance(body, dict) and body.get("kind") == CRD)
+        listed = _mapping(folder, "Chart.yaml").get("dependencies") or ()
+        for path in (path for path in sorted(folder.glob("charts/[!._]*")) if path.is_dir() or path.suffix == ".tgz"):
+            with unpacked(path) as subchart:
+                name = _mapping(subchart, "Chart.yaml").get("name")
+                for use in [each for each in listed if each["name"] == name] or [{"name": name}]:
+                    title = use.get("alias") or use["name"]
+                    own = merge(_mapping(subchart, "values.yaml"), values.get(title) or {})
+                    if _is_enabled(use, values | {title: own}):
+                        yield from chart_definitions(subchart, own)
+
+
+def _mapping(folder: Path, file: str) -> Object:
+    """Not by our own reader, which refuses the duplicate keys that Helm lets pass."""
+    found = yaml.safe_load((folder / file).read_bytes()) if (folder / file).is_file() else None
+    return found if isinstance(found, dict) else {}
+
+
+def _is_enabled(dependency: Object, values: Object) -> bool:
+    """By Helm's rule: the first condition that is set decides, and else any tag that is on."""
+    for condition in (dependency.get("condition") or "").split(","):
+        value: Any = values
+        for key in condition.strip().split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if isinstance(value, bool):
+            return value
+    tags = [(values.get("tags") or {}).get(tag) for tag in dependency.get("tags") or ()]
+    return True in tags or False not in tags

@@ -1,0 +1,107 @@
+"""A release of the file against the chart and the values in Helm's record of it."""
+
+import base64
+import codecs
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from kubestrata.base.errors import KeyPath, SpecError, dotted
+from kubestrata.helm.charts import chart_files, unpacked
+from kubestrata.helm.revisions import Revision
+from kubestrata.spec import reader
+from kubestrata.spec.base import free
+from kubestrata.spec.declare.model import HelmRelease, Object
+from kubestrata.spec.reader import Bare
+from kubestrata.spec.strings import SECRET, fill_secrets
+
+_ABSENT = object()
+_SWITCHES = ("y", "n", "yes", "no", "on", "off")  # Helm makes booleans of these, keys included
+
+
+def release_values(release: HelmRelease, secret: Callable[[str], str], last: Revision | None) -> Object:
+    """With their secrets filled in.
+
+    A secret or a label is always text in the file. Where Helm has the same as a number or a switch, it stays one.
+    """
+
+    def fill(value: Any, live: Any, key: str, parent: str) -> Any:
+        if isinstance(value, dict):
+            known = live if isinstance(live, dict) else {}
+            return {name: fill(item, known.get(name), name, key) for name, item in value.items()}
+        if isinstance(value, list):
+            others = live if isinstance(live, list) and len(live) == len(value) else [None] * len(value)
+            return [fill(item, other, key, parent) for item, other in zip(value, others, strict=True)]
+        text = fill_secrets(value, secret)
+        if isinstance(live, int | float) and text == json.dumps(live):
+            can_only_be_text = SECRET.fullmatch(value) or isinstance(free(Bare.of(text, live), key, parent), str)
+            return live if can_only_be_text else text
+        return text
+
+    values: Object = fill(release.values, last and last.content.get("config"), "", "")
+    return values
+
+
+def value_differences(values: Object, last: Revision) -> Iterator[str]:
+    """Only their places: nothing tells which of the live values are secret."""
+    for path, wanted, live in _unequal(values, last.content.get("config") or {}, ()):
+        how = "is only live" if wanted is _ABSENT else "is only in the file" if live is _ABSENT else "is another"
+        yield f"the value {dotted(path)} {how}"
+
+
+def _unequal(wanted: Any, live: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any, Any]]:
+    if isinstance(wanted, dict) and isinstance(live, dict):
+        for key in wanted | live:
+            yield from _unequal(wanted.get(key, _ABSENT), live.get(key, _ABSENT), (*path, key))
+    elif isinstance(wanted, list) and isinstance(live, list) and len(wanted) == len(live):
+        for index, pair in enumerate(zip(wanted, live, strict=True)):
+            yield from _unequal(*pair, (*path, index))
+    elif wanted != live or isinstance(wanted, bool) != isinstance(live, bool):
+        yield path, wanted, live
+
+
+def chart_differences(chart: Path, last: Revision, *, defaults_too: bool) -> Iterator[str]:
+    """Helm keeps no subchart in its record, so these are not compared."""
+    installed = last.content["chart"]
+    with unpacked(chart) as folder:
+        about = yaml.load((folder / "Chart.yaml").read_bytes(), yaml.BaseLoader)
+        wanted, live = (f"{each['name']} {each['version']}" for each in (about, installed["metadata"]))
+        if wanted != live:
+            yield f"the chart: {wanted} in the file, {live} live"
+            return
+        files = {file.relative_to(folder).as_posix(): file for file in chart_files(folder)}
+        ours = {
+            name: _text(file.read_bytes())
+            for name, file in files.items()
+            if name.startswith("templates/") and not name.startswith("templates/.")
+        }
+        theirs = {each["name"]: _text(base64.b64decode(each["data"] or "")) for each in installed["templates"] or ()}
+        yield from (f"the chart's {name} is another" for name in ours | theirs if ours.get(name) != theirs.get(name))
+        if defaults_too and "values.yaml" in files:
+            yield from _default_differences(files["values.yaml"], installed.get("values") or {})
+
+
+def _text(content: bytes) -> bytes:
+    return content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+
+
+def _default_differences(file: Path, installed: Object) -> Iterator[str]:
+    """The record also has the subcharts' defaults, so what is only there does not count."""
+    try:
+        defaults = reader.parse(file.read_bytes(), file.name).plain()
+    except SpecError:
+        return  # Helm is more lenient
+    for path, wanted, live in _unequal(defaults, installed, ()):
+        is_switch = any(str(word).lower() in _SWITCHES for word in (*path, wanted))
+        if not (wanted is _ABSENT or wanted is None or is_switch or _is_number(wanted, live)):
+            yield f"the chart's default {dotted(path)} is another"
+
+
+def _is_number(text: Any, number: Any) -> bool:
+    try:
+        return bool((text.value if isinstance(text, Bare) else float(text)) == number)
+    except (TypeError, ValueError):
+        return False

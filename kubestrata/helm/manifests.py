@@ -1,0 +1,46 @@
+"""The objects in the manifest that Helm stored with a revision."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from kubestrata.kube.live import LiveObjects
+from kubestrata.spec.declare.model import Object
+
+_TAG = "tag:yaml.org,2002:"
+_Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class _ManifestLoader(_Base):  # type: ignore[misc]
+    """Reads as Kubernetes does: dates, `=` and 12:30 are text, 1e3 is a number, and every key is text."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Object:
+        pairs = super().construct_mapping(node, deep).items()
+        return {str(key).lower() if isinstance(key, bool) else str(key): value for key, value in pairs}
+
+    def resolve(self, kind: type, value: Any, implicit: Any) -> str:
+        tag: str = super().resolve(kind, value, implicit)
+        if kind is not yaml.ScalarNode or not implicit[0]:
+            return tag
+        if tag in (f"{_TAG}timestamp", f"{_TAG}value") or ":" in value:
+            return f"{_TAG}str"
+        return f"{_TAG}float" if re.fullmatch(r"[-+]?\d+(\.\d*)?[eE][-+]?\d{1,2}", value) else tag
+
+
+def objects_in(manifest: str, namespace: str, live: LiveObjects) -> Iterator[Object]:
+    """Each with the namespace that Helm gave it. Raises yaml.YAMLError."""
+    for document in yaml.load_all(manifest, _ManifestLoader):
+        is_list = isinstance(document, dict) and str(document.get("kind")).endswith("List") and "items" in document
+        for body in document["items"] or () if is_list else [document]:
+            if (
+                isinstance(body, dict)
+                and {"apiVersion", "kind"} <= body.keys()
+                and (body.get("metadata") or {}).get("name")
+            ):
+                metadata = {key: value for key, value in body["metadata"].items() if key != "namespace"}
+                served = live.served(body)
+                if served is None or served.namespaced:
+                    metadata["namespace"] = str(body["metadata"].get("namespace") or namespace)
+                yield body | {"metadata": metadata | {"name": str(metadata["name"])}}

@@ -1,0 +1,1 @@
+"""Imports the objects and releases in Tofu's state, and its Helm catalog."""

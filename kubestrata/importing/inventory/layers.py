@@ -1,0 +1,117 @@
+"""Fits an inventory's groups onto kubestrata's own: one order of nodes, and variables by group and by node."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from heapq import heappop, heappush
+from itertools import pairwise
+from typing import Any, Self
+
+from kubestrata.importing.inventory.listing import OLD_NAMES, Listing
+from kubestrata.spec.kubespray import variables
+from kubestrata.spec.kubespray.variables import ROLE_GROUPS, Variables
+
+GROUPS = tuple(group for group in variables.GROUPS if group != "standalone")
+MISSING: Any = object()
+
+
+def same(one: Any, other: Any) -> bool:
+    """Unlike ==, this tells 1 from true, and minds the order of keys, which kubespray reads meaning into."""
+    return one is other or (MISSING not in (one, other) and json.dumps(one) == json.dumps(other))
+
+
+def joining_order(listing: Listing) -> tuple[list[str], list[str]]:
+    """An order of the nodes that gives each group its own, and the groups for which no such order is left."""
+    members = {host for group in ROLE_GROUPS.values() for host in listing.groups[group].hosts}
+    names = [host for host in listing.hosts if host in members]
+    order, lost = names, []
+    kept: list[tuple[str, str]] = []
+    for group in ROLE_GROUPS.values():
+        pairs = [*kept, *pairwise(listing.groups[group].hosts)]
+        try:
+            order, kept = _sorted(names, pairs), pairs
+        except CycleError:
+            lost.append(group)
+    return order, lost
+
+
+def _sorted(names: list[str], pairs: list[tuple[str, str]]) -> list[str]:
+    place = {name: index for index, name in enumerate(names)}
+    graph: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(place.values(), ()))
+    for before, after in pairs:
+        graph.add(place[after], place[before])
+    graph.prepare()
+    order: list[str] = []
+    ready: list[int] = []
+    while graph.is_active():
+        for index in graph.get_ready():
+            heappush(ready, index)
+        order.append(names[index := heappop(ready)])
+        graph.done(index)
+    return order
+
+
+@dataclass
+class VariableLayers:
+    """Every node gets from these the variables that Ansible gave it. A later node gets those of its groups."""
+
+    roles: dict[str, list[str]]
+    groups: dict[str, Variables]
+    hosts: dict[str, Variables]
+
+    @classmethod
+    def of(cls, listing: Listing, order: list[str]) -> Self:
+        members = {role: set(listing.groups[group].hosts) for role, group in ROLE_GROUPS.items()}
+        roles = {name: [role for role in ROLE_GROUPS if name in members[role]] for name in order}
+        seen = {name: listing.variables(name) for name in order}
+        layers = cls(roles, {}, {name: {} for name in order})
+        spoken_for = {name for group in GROUPS for name in _names_of(group)}
+        for group in GROUPS:
+            own = [name for name in _names_of(group) if name in listing.groups]
+            above = {parent for name in own for parent in listing.groups[name].inside} - spoken_for
+            inside = [name for name in order if group in variables.groups_of(roles[name])]
+            values = listing.group_variables([*own, *above])
+            layers.groups[group] = {k: v for k, v in values.items() if all(k in seen[name] for name in inside)}
+        for name in order:
+            inherited = layers.variables(name)
+            layers.hosts[name] = {k: v for k, v in seen[name].items() if not same(v, inherited.get(k, MISSING))}
+        return layers
+
+    def variables(self, host: str) -> Variables:
+        return variables.effective({}, self.groups, self.roles[host], self.hosts[host], {})
+
+    def values(self, name: str) -> dict[str, Any]:
+        """By node, where it is set."""
+        found = {}
+        for host, roles in self.roles.items():
+            for layer in (*(self.groups[group] for group in variables.groups_of(roles)), self.hosts[host]):
+                if name in layer:
+                    found[host] = layer[name]
+        return found
+
+    def common(self, name: str) -> Any:
+        """The value that every Kubernetes node has, or MISSING."""
+        values = self.values(name)
+        first, *rest = (values.get(host, MISSING) for host, roles in self.roles.items() if roles != ["etcd"])
+        return first if all(same(first, other) for other in (*rest, *values.values())) else MISSING
+
+    def take(self, *names: str) -> dict[str, Any]:
+        """Removes a variable, and gives its values. Of several spellings, the last wins."""
+        found = {host: value for name in names for host, value in self.values(name).items()}
+        for _, layer in self:
+            for name in names:
+                layer.pop(name, None)
+        return found
+
+    def rewrite(self, change: Callable[[str, Any], Any]) -> None:
+        for _, layer in self:
+            layer.update({name: change(name, value) for name, value in layer.items()})
+
+    def __iter__(self) -> Iterator[tuple[str, Variables]]:
+        yield from self.groups.items()
+        yield from self.hosts.items()
+
+
+def _names_of(group: str) -> list[str]:
+    return [group, *(old for old, new in OLD_NAMES.items() if new == group)]

@@ -1,0 +1,1 @@
+"""Imports the VMs in Tofu's state."""

@@ -1,0 +1,163 @@
+"""The keys of `vm:` that describe an imported VM, and the defaults that keep a file of many such VMs short."""
+
+import copy
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from ipaddress import IPv4Interface
+from typing import Any
+
+from kubestrata.importing.draft import NotTaken
+from kubestrata.proxmox import settings
+from kubestrata.proxmox.guests import LiveVm, options
+from kubestrata.proxmox.machine import is_declarable
+from kubestrata.spec.declare.model import present
+from kubestrata.spec.vms.keys import VmSettings
+
+Keys = dict[str, Any]
+# Of `extra`, only what an adoption can compare. By field: the block, the argument, and the value that needs no word.
+_EXTRA = {
+    "sockets": ("cpu", "sockets", 1),
+    "vcpus": ("cpu", "hotplugged", 0),
+    "numa": ("cpu", "numa", False),
+    "balloon": ("memory", "floating", 0),
+    "agent": ("agent", "enabled", False),
+}
+_MERGING = ("network", "extra", "cpu", "memory", "agent")
+_OWN = ("id", "host", "name")
+
+
+def vm_keys(vm: LiveVm, address: IPv4Interface) -> tuple[Keys, list[str]]:
+    """Every key, with None or nothing for those that cannot be said; and remarks on what the keys leave out."""
+    config, boot = vm.config, vm.boot_slot
+    found = settings.from_proxmox(vm, boot or "scsi0", adopted=True)
+    slots = sorted(int(key[3:]) for key in config if re.fullmatch(r"net\d+", key))
+    if slots != list(range(len(slots))):
+        raise NotTaken("has a gap among its network devices, which a cluster file numbers from net0 on.")
+    nics = {f"net{number}": _nic(found, f"nics.net{number}") for number in slots[1:]}
+    for slot in nics:
+        if "/" not in (found[f"nics.{slot}.address"] or ""):
+            break
+        nics[slot]["address"] = found[f"nics.{slot}.address"]
+    data = [slot for slot, disk in vm.disks.items() if slot != boot and is_declarable(slot, disk, vm.guest.id)]
+    snippets = options(config.get("cicustom", ""), "")
+    pci = _pci(vm, found)
+    keys = {
+        "id": vm.guest.id,
+        "host": vm.guest.host,
+        "cores": found["cores"] if "cores" in config else None,
+        "cpu_type": found["cpu_type"] if "cores" in config else None,
+        "memory": _size(vm.memory) if "memory" in config else None,
+        "machine": found["machine"],
+        "bios": "ovmf" if found["bios"] == "ovmf" else None,
+        "disk": f"{found['disk']}Gi" if boot else None,
+        "storage": found.get("storage"),
+        "disks": {slot: _disk(found, slot) for slot in data} or None,
+        "network": {
+            **_nic(found, "network"),
+            "cidr": str(address.network),
+            **present(gateway=found["network.gateway"], domain=found["network.domain"]),
+            "dns": found["network.dns"],
+        },
+        "nics": nics or None,
+        "pci": pci or None,
+        "tags": found["tags"],
+        "pool": found["pool"],
+        "on_boot": found["on_boot"],
+        "vendor_data": snippets.pop("vendor", None),
+        "extra": _extra(found, slots) or None,
+    }
+    stays = {
+        "its cloud-init password": "cipassword" in config,
+        **{f"its cloud-init snippet {volume}": True for volume in snippets.values()},
+        "its IPv6 address": any("ip6=" in str(text) for key, text in config.items() if key.startswith("ipconfig")),
+        "its PCI devices": not pci and any(key.startswith("hostpci") for key in config),
+        **{f"its disk {slot}": True for slot in vm.disks if slot not in (boot, *data)},
+    }
+    remarks = [*_stays([what for what, applies in stays.items() if applies]), *_silences(vm, slots)]
+    return {key: value for key, value in keys.items() if value is not None}, remarks
+
+
+def _stays(things: list[str]) -> Iterator[str]:
+    if things:
+        yield f"the file has no key for {', '.join(things)}. The VM keeps that, but a new generation will lack it."
+
+
+def _silences(vm: LiveVm, nics: list[int]) -> Iterator[str]:
+    known = {"cores": "cores" in vm.config, "memory": "memory" in vm.config, "disks": vm.disks, "network": nics}
+    if unknown := [what for what, is_known in known.items() if not is_known]:
+        yield f"the state does not hold the {', '.join(unknown)} that it inherited. `plan` says what to write."
+
+
+def _size(mib: int) -> str | int:
+    return mib if mib % 1024 else f"{mib // 1024}Gi"
+
+
+def _nic(found: settings.Settings, prefix: str) -> Keys:
+    return present(**{name: found.get(f"{prefix}.{name}") for name in ("bridge", "vlan", "mtu")})
+
+
+def _disk(found: settings.Settings, slot: str) -> Keys:
+    size, storage, backup = (found[f"disks.{slot}.{name}"] for name in ("size", "storage", "backup"))
+    unusual = ({} if storage == found["storage"] else {"storage": storage}) | ({} if backup else {"backup": False})
+    return {"size": f"{size}Gi", **unusual}
+
+
+def _pci(vm: LiveVm, found: settings.Settings) -> Keys:
+    """All or none, since the provider removes those that a list leaves out."""
+    devices = {}
+    for number in range(sum(key.startswith("hostpci") for key in vm.config)):
+        mapping, pcie, rombar = (found.get(f"pci.hostpci{number}.{name}") for name in ("mapping", "pcie", "rombar"))
+        if not mapping or (pcie and "q35" not in (found["machine"] or "")):
+            return {}
+        devices[f"hostpci{number}"] = present(mapping=mapping, pcie=pcie or None) | (
+            {} if rombar else {"rombar": False}
+        )
+    return devices
+
+
+def _extra(found: settings.Settings, slots: list[int]) -> Keys:
+    extra: Keys = {}
+    for field, (block, name, usual) in _EXTRA.items():
+        if found[field] != usual:
+            extra.setdefault(block, {})[name] = found[field]
+    devices = [
+        {name: found[f"{prefix}.{name}"] for name in ("model", "firewall") if found[f"{prefix}.{name}"] not in usual}
+        for prefix in (f"nics.net{number}" if number else "network" for number in slots)
+        for usual in [(None, False, "virtio")]
+    ]
+    return extra | ({"network_devices": devices} if any(devices) else {})
+
+
+def hoist(vms: Sequence[Keys]) -> Keys:
+    """Takes out of each VM what the returned defaults, or kubestrata's own, say for it."""
+    built_in = VmSettings().model_dump(mode="json")
+    built_in |= {"memory": _size(built_in["memory"]), "disk": f"{built_in['disk']}Gi"}
+    return _hoist(vms, built_in, [key for key in VmSettings.model_fields if key not in _OWN])
+
+
+def _hoist(vms: Sequence[Keys], built_in: Keys, order: Sequence[str] = ()) -> Keys:
+    """Only what every VM has: a VM can override a default, but not unset it."""
+    defaults: Keys = {}
+    for key in order or list(vms[0]):
+        holders = [vm for vm in vms if key in vm]
+        if len(holders) < len(vms) and (not holders or built_in.get(key) in (None, {})):
+            continue
+        if key in _MERGING and isinstance(holders[0][key], dict):
+            value = _hoist([vm[key] for vm in holders], built_in.get(key) or {}, _keys_of(holders, key))
+            defaults |= {key: value} if value else {}
+            done = [vm for vm in holders if not vm[key]]
+        else:
+            counts = Counter(repr(vm[key]) for vm in holders)
+            value = max((vm[key] for vm in holders), key=lambda value: counts[repr(value)])
+            is_shared = counts[repr(value)] == len(vms) or (counts[repr(value)] > 1 and not isinstance(value, dict))
+            if is_shared and value != built_in.get(key):
+                defaults[key] = copy.deepcopy(value)
+            done = [vm for vm in holders if vm[key] == defaults.get(key, built_in.get(key))]
+        for vm in done:
+            del vm[key]
+    return defaults
+
+
+def _keys_of(vms: Sequence[Keys], key: str) -> list[str]:
+    return list(dict.fromkeys(name for vm in vms for name in vm[key]))

@@ -1,0 +1,48 @@
+"""When a kubeconfig's certificates run out."""
+
+import base64
+import datetime
+import ssl
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from cryptography import x509
+
+from kubestrata.base.errors import Unreachable
+from kubestrata.kube.client import LOOPBACK, active_entries
+
+_MARGIN = datetime.timedelta(days=90)
+
+
+def client_certificate(kubeconfig: str) -> x509.Certificate | None:
+    data = active_entries(kubeconfig)[1].get("client-certificate-data")
+    return x509.load_pem_x509_certificate(base64.b64decode(data)) if data else None
+
+
+def certificates_of(kubeconfig: str) -> dict[str, x509.Certificate]:
+    """Its own, its authority's, and the one that its server presents."""
+    cluster, _ = active_entries(kubeconfig)
+    found = {"kubeconfig": client_certificate(kubeconfig)}
+    if authority := cluster.get("certificate-authority-data"):
+        found["authority"] = x509.load_pem_x509_certificate(base64.b64decode(authority))
+    server = urlsplit(cluster["server"])
+    if server.scheme == "https" and server.hostname and "proxy-url" not in cluster and not _is_proxied(server.hostname):
+        try:
+            served = ssl.get_server_certificate((server.hostname, server.port or 443), timeout=20)
+        except OSError as error:
+            raise Unreachable(f"the API server at {cluster['server']} cannot be reached: {error}") from None
+        found["API server"] = x509.load_pem_x509_certificate(served.encode())
+    return {name: certificate for name, certificate in found.items() if certificate}
+
+
+def _is_proxied(host: str) -> bool:
+    return host not in LOOPBACK and bool(getproxies().keys() & {"https", "all"}) and not proxy_bypass(host)
+
+
+def needs_renewal(kubeconfig: str) -> bool:
+    """In its last 90 days, or the last third of a shorter life."""
+    certificate = client_certificate(kubeconfig)
+    if certificate is None:
+        return False
+    end = certificate.not_valid_after_utc
+    return datetime.datetime.now(datetime.UTC) > end - min(_MARGIN, (end - certificate.not_valid_before_utc) / 3)

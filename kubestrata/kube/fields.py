@@ -1,0 +1,172 @@
+"""Compares an object as it was written with the live one, field by field, and says who wrote each live value."""
+
+import base64
+import copy
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from kubestrata.kube.quantities import is_same_quantity
+
+Object = dict[str, Any]
+Path = tuple[str | int, ...]
+
+_NOT_CONTENT = ("apiVersion", "kind", "metadata", "status")
+# In these, an empty text is a value of its own.
+_MAPS = ("labels", "annotations", "data")
+
+
+class Writer(NamedTuple):
+    """An entry of the object's managedFields, narrowed to one place."""
+
+    manager: str
+    time: str | None
+    fields: Object
+
+
+@dataclass(frozen=True)
+class FieldDifference:
+    change: Literal["changed", "removed", "added"]
+    field: str
+    """In words, with a list's entries by name where they have one: `spec.containers[web].image`."""
+    path: Path
+    """In the live object. For an entry that was removed from a list, the place that it had."""
+    declared: Any
+    live: Any
+    writers: tuple[Writer, ...]
+
+
+def compare(declared: Object, live: Object) -> list[FieldDifference]:
+    """All differences. Among the added fields are the API server's defaults, which their writers tell apart."""
+    return list(_mappings(_content(as_stored(declared)), _content(live), (), "", writers_of(live)))
+
+
+def writers_of(live: Object) -> tuple[Writer, ...]:
+    entries = live["metadata"].get("managedFields") or ()
+    return tuple(Writer(each.get("manager", ""), each.get("time"), each.get("fieldsV1") or {}) for each in entries)
+
+
+def differences(declared: Object, live: Object) -> list[FieldDifference]:
+    """The declared fields that have another value, or none."""
+    return [each for each in compare(declared, live) if each.change != "added"]
+
+
+def undone(live: Object, found: Iterable[FieldDifference]) -> Object:
+    """A copy of the live object without these differences."""
+    body = copy.deepcopy(live)
+    # Entries leave and enter lists last, and the deepest first, since that moves the places of the others.
+    for each in sorted(found, key=_turn):
+        holder: Any = body
+        *way, last = each.path
+        for step in way:
+            holder = holder.setdefault(step, {}) if isinstance(step, str) else holder[step]
+        if each.change == "added":
+            del holder[last]
+        elif each.change == "removed" and isinstance(last, int):
+            holder.insert(last, each.declared)
+        else:
+            holder[last] = each.declared
+    return body
+
+
+def _turn(each: FieldDifference) -> tuple[int, ...]:
+    last = each.path[-1]
+    if isinstance(last, str) or each.change == "changed":
+        return (0,)
+    return (1, -len(each.path), *((0, -last) if each.change == "added" else (1, last)))
+
+
+def as_stored(body: Object) -> Object:
+    """The API server keeps a Secret's stringData as data."""
+    if (body.get("apiVersion"), body.get("kind")) != ("v1", "Secret") or "stringData" not in body:
+        return body
+    texts = {
+        key: base64.b64encode(str(text or "").encode()).decode() for key, text in (body["stringData"] or {}).items()
+    }
+    rest = {key: value for key, value in body.items() if key != "stringData"}
+    return rest | ({"data": (body.get("data") or {}) | texts} if texts else {})
+
+
+def _content(body: Object) -> Object:
+    metadata = {key: body["metadata"].get(key) or {} for key in ("labels", "annotations")}
+    return {"metadata": metadata} | {key: value for key, value in body.items() if key not in _NOT_CONTENT}
+
+
+def _below(writers: tuple[Writer, ...], key: str) -> tuple[Writer, ...]:
+    """Whoever wrote an atomic mapping or list wrote all that is in it."""
+    if not any(each.fields for each in writers):
+        return writers
+    return tuple(Writer(each.manager, each.time, each.fields[key]) for each in writers if key in each.fields)
+
+
+def _values(declared: Any, live: Any, path: Path, field: str, writers: tuple[Writer, ...]) -> Iterator[FieldDifference]:
+    if declared == live:
+        return
+    if isinstance(declared, dict) and isinstance(live, dict):
+        yield from _mappings(declared, live, path, f"{field}.", writers)
+    elif isinstance(declared, list) and isinstance(live, list):
+        yield from _lists(declared, live, path, field, writers)
+    elif not is_same_quantity(path, declared, live):
+        yield FieldDifference("changed", field, path, declared, live, writers)
+
+
+def _mappings(
+    declared: Object, live: Object, path: Path, prefix: str, by: tuple[Writer, ...]
+) -> Iterator[FieldDifference]:
+    for key in declared | live:
+        wanted, found, place, field = declared.get(key), live.get(key), (*path, key), prefix + key
+        if found is None:
+            if isinstance(wanted, dict):
+                yield from _mappings(wanted, {}, place, f"{field}.", ())
+            elif wanted or (wanted == "" and path and path[-1] in _MAPS):  # the server leaves out what is empty
+                yield FieldDifference("removed", field, place, wanted, None, ())
+            continue
+        writers = _below(by, f"f:{key}")
+        # What several wrote is looked at piece by piece, and so is what people think of as many fields.
+        is_shared = isinstance(found, dict | list) and len(writers) > 1 and any(each.fields for each in writers)
+        if wanted is not None:
+            yield from _values(wanted, found, place, field, writers)
+        elif is_shared or (key in _MAPS and isinstance(found, dict)):
+            yield from _values(type(found)(), found, place, field, writers)
+        else:
+            yield FieldDifference("added", field, place, None, found, writers)
+
+
+def _lists(
+    declared: list[Any], live: list[Any], path: Path, field: str, by: tuple[Writer, ...]
+) -> Iterator[FieldDifference]:
+    marks = {mark: json.loads(mark[2:]) for each in by for mark in each.fields if mark.startswith("k:")}
+    if marks and all(isinstance(entry, dict) for entry in (*declared, *live)):
+        yield from _keyed_lists(declared, live, path, field, by, marks)
+    elif len(declared) == len(live) and all(isinstance(entry, dict) for entry in declared):
+        for index, (wanted, found) in enumerate(zip(declared, live, strict=True)):
+            yield from _values(wanted, found, (*path, index), f"{field}[{index}]", by)
+    else:
+        yield FieldDifference("changed", field, path, declared, live, by)
+
+
+def _keyed_lists(
+    declared: list[Object], live: list[Object], path: Path, field: str, by: tuple[Writer, ...], marks: dict[str, Object]
+) -> Iterator[FieldDifference]:
+    keys = sorted({key for mark in marks.values() for key in mark})
+
+    def identity(entry: Object) -> tuple[str, ...]:
+        return tuple(str(entry.get(key) or ("TCP" if key == "protocol" else "")) for key in keys)
+
+    def name(entry: Object) -> str:
+        return f"{field}[{'/'.join(identity(entry))}]"
+
+    mark_of = {identity(entry): mark for mark, entry in marks.items()}
+    unmatched = dict(enumerate(live))
+    for position, wanted in enumerate(declared):
+        index = next((index for index, found in unmatched.items() if identity(found) == identity(wanted)), None)
+        if index is None:
+            yield FieldDifference("removed", name(wanted), (*path, position), wanted, None, ())
+        else:
+            writers = _below(by, mark_of.get(identity(wanted), ""))
+            yield from _values(wanted, unmatched.pop(index), (*path, index), name(wanted), writers)
+    for index, found in unmatched.items():
+        yield FieldDifference(
+            "added", name(found), (*path, index), None, found, _below(by, mark_of.get(identity(found), ""))
+        )

@@ -1,0 +1,124 @@
+"""Reads the kubeconfig of a cluster that is already there."""
+
+import base64
+import os
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from kubestrata.base.errors import KubestrataError
+from kubestrata.base.secrets import Secrets
+from kubestrata.spec import reader
+from kubestrata.spec.base import nearest
+from kubestrata.spec.load import Spec
+from kubestrata.spec.strings import SECRET
+from kubestrata.spec.text import as_utf8
+
+Entry = dict[str, Any]
+_FILES = ("certificate-authority", "client-certificate", "client-key")
+_SWITCHES = ("insecure-skip-tls-verify", "disable-compression", "provideClusterInfo")
+
+
+def existing_kubeconfig(spec: Spec, secrets: Secrets) -> str:
+    """The text that the cluster stack publishes for `cluster.kubeconfig` and `cluster.context`."""
+    source = spec.cluster.kubeconfig
+    assert source
+    if secret := SECRET.fullmatch(source):
+        source, folder = f"the secret {secret[1]}", spec.root
+        document = reader.parse(secrets.require(secret[1]), source)
+    else:
+        document, folder = reader.read(spec.root, source), (spec.root / source).parent
+    try:
+        return flatten(document.plain(), spec.cluster.context, folder, spec.root)
+    except ValueError as error:
+        raise KubestrataError(f"{source}: {error}") from None
+
+
+def read_kubeconfig(file: Path, root: Path) -> str:
+    """The current context of a file that the command line names."""
+    file = file.absolute()
+    try:
+        return flatten(reader.read(file.parent, file.name).plain(), None, file.parent, root)
+    except ValueError as error:
+        raise KubestrataError(f"{file}: {error}") from None
+
+
+def flatten(config: Any, chosen: str | None, folder: Path, root: Path) -> str:
+    """Only that context, so that no other cluster's keys reach the state, and with the files it names read in."""
+    if not isinstance(config, dict) or not config.get("contexts"):
+        raise ValueError("is no kubeconfig: it has no contexts. `kubectl config view --raw` prints one.")
+    contexts = _by_name(config, "context")
+    name = chosen or config.get("current-context") or (next(iter(contexts)) if len(contexts) == 1 else None)
+    if not isinstance(name, str):
+        raise ValueError(f"has no current context. Set cluster.context to one of: {', '.join(contexts)}.")
+    context = _named(config, "context", name)
+    cluster = _with_files(_named(config, "cluster", context.get("cluster")), folder)
+    user = _with_files(_named(config, "user", context.get("user")), folder)
+    if not str(cluster.get("server")).startswith(("https://", "http://")):
+        raise ValueError(f"the cluster of {name} has no server such as https://k8s.example.net:6443. Add it.")
+    if "auth-provider" in user:
+        raise ValueError(f"the user of {name} has an auth-provider, which is not supported. Use an exec plugin.")
+    if "exec" in user:
+        user["exec"] = _plugin(user["exec"], folder, root)
+    return yaml.safe_dump(
+        {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": context["cluster"], "cluster": cluster}],
+            "users": [{"name": context["user"], "user": user}],
+            "contexts": [{"name": str(name), "context": context}],
+            "current-context": str(name),
+        }
+    )
+
+
+def _by_name(config: Entry, kind: str) -> dict[str, Any]:
+    entries = config.get(f"{kind}s") or []
+    if not isinstance(entries, list) or not all(isinstance(each, dict) and "name" in each for each in entries):
+        raise ValueError(f"{kind}s must be a list of entries with a name. Fetch the kubeconfig again.")
+    return {str(each["name"]): each.get(kind) for each in entries}
+
+
+def _named(config: Entry, kind: str, name: Any) -> Entry:
+    entries = _by_name(config, kind)
+    if not isinstance(name, str) or not isinstance(entries.get(name), dict):
+        hint = nearest(str(name), entries.keys() - {str(name)})
+        raise ValueError(f"has no {kind} {name}.{hint} Its {kind}s are: {', '.join(entries) or 'none'}.")
+    entry: Entry = _typed(entries[name])
+    # minikube and others note the time of each start there, which would be a change.
+    extensions = [each for each in entry.pop("extensions", ()) if "client.authentication.k8s.io/exec" in str(each)]
+    return entry | ({"extensions": extensions} if extensions else {})
+
+
+def _typed(data: Any, key: str = "") -> Any:
+    """Everything in a kubeconfig is text, but for a few switches."""
+    if isinstance(data, dict):
+        return {name: _typed(item, name) for name, item in data.items() if item is not None}
+    if isinstance(data, list):
+        return [_typed(item) for item in data]
+    return bool(data.value) if key in _SWITCHES and isinstance(data, reader.Bare) else str(data)
+
+
+def _with_files(entry: Entry, folder: Path) -> Entry:
+    for key in (*_FILES, "tokenFile"):
+        inline = "token" if key == "tokenFile" else f"{key}-data"
+        if not (file := entry.pop(key, None)) or entry.get(inline):
+            continue
+        try:
+            content = as_utf8((folder / str(file)).read_bytes())
+        except OSError as error:
+            raise ValueError(
+                f"its {key} {file} cannot be read: {error.strerror}. Copy it beside the kubeconfig."
+            ) from None
+        entry[inline] = content.decode().strip() if key == "tokenFile" else base64.b64encode(content).decode()
+    return entry
+
+
+def _plugin(plugin: Any, folder: Path, root: Path) -> Entry:
+    if not isinstance(plugin, dict) or not isinstance(command := plugin.get("command"), str):
+        raise ValueError("its exec plugin has no command. Add it.")
+    if "/" in command and not command.startswith("/"):
+        # kubectl starts such a path at the kubeconfig's folder; the engine runs in the project's root.
+        command = f"./{os.path.relpath(folder / command, root)}"
+    return plugin | {"command": command}

@@ -1,0 +1,57 @@
+"""Takes the fields of an adopted object away from whoever wrote them before.
+
+A field that is applied with the value that it has gets two managers, and would stay when it leaves the file.
+"""
+
+from collections.abc import Iterator
+
+from kubestrata.kube.client import ApiError
+from kubestrata.kube.live import LiveObjects
+from kubestrata.spec.declare.model import Item, Object
+
+_OBJECTS, _PATCHES = "pulumi-kubernetes", "kubestrata-patch"
+_TRIES = 10
+
+
+def become_sole_manager(live: LiveObjects, item: Item) -> None:
+    """Changes no value. Call it after the object was applied."""
+    for attempt in range(_TRIES):
+        served, found = live.served(item.body), live.find(item.body)
+        entries = found["metadata"].get("managedFields", []) if found else []
+        if not served or not found or (kept := _without_rivals(entries, patch=item.patch)) == entries:
+            return
+        metadata = {"resourceVersion": found["metadata"]["resourceVersion"], "managedFields": kept}
+        try:
+            live.kube.patch(served.path(item.namespace, item.name), {"metadata": metadata})
+            return
+        except ApiError as error:
+            if error.status != 409 or attempt == _TRIES - 1:
+                raise
+
+
+def _without_rivals(entries: list[Object], *, patch: bool) -> list[Object]:
+    """An object's earlier manager goes whole, or the defaults that it owns would keep a removed container alive."""
+    own = [each for each in entries if each["manager"].startswith(_PATCHES if patch else _OBJECTS)]
+    ours = {path for each in own for path in _leaves(each.get("fieldsV1") or {})}
+    kept = []
+    for each in entries:
+        fields = each.get("fieldsV1") or {}
+        is_ours = each["manager"].startswith((_OBJECTS, _PATCHES))
+        if is_ours or each.get("subresource") or ours.isdisjoint(_leaves(fields)):
+            kept.append(each)
+        elif patch and (rest := _less(fields, ours, ())):
+            kept.append(each | {"fieldsV1": rest})
+    return kept
+
+
+def _leaves(fields: Object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    for key, below in fields.items():
+        if below:
+            yield from _leaves(below, (*path, key))
+        elif key != ".":
+            yield (*path, key)
+
+
+def _less(fields: Object, paths: set[tuple[str, ...]], path: tuple[str, ...]) -> Object:
+    inner = {key: _less(below, paths, (*path, key)) for key, below in fields.items() if (*path, key) not in paths}
+    return {key: below for key, below in inner.items() if below or not fields[key]}

@@ -1,0 +1,1 @@
+"""Turns the `apps:` section into Kubernetes objects and Helm releases, offline."""

@@ -1,0 +1,127 @@
+"""A manifest's entry as objects."""
+
+import glob
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kubestrata.base.errors import Fault, KeyPath, SpecError
+from kubestrata.spec import reader
+from kubestrata.spec.apps import Manifest, read_object
+from kubestrata.spec.declare.kinds import CLUSTER_SCOPED, NEED_PODS, is_built_in
+from kubestrata.spec.declare.model import CRD, SYSTEM_NAMESPACES, Declared, Item, Object, address_of, group_of
+from kubestrata.spec.documents import is_file
+from kubestrata.spec.strings import Scope
+from kubestrata.spec.text import read_text
+
+# Found in what `kubectl get -o yaml` prints, and not for a client to set.
+_SERVER_FIELDS = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid")
+
+
+def declare_manifests(declared: Declared, entries: Mapping[str, Manifest], root: Path, scope: Scope) -> None:
+    found: list[tuple[Item, Manifest]] = []
+    for title, entry in entries.items():
+        key = ("apps", "manifests", title)
+        if not (entry.objects or entry.files or entry.patches):
+            declared.fault(key, "holds nothing. Add objects, files or patches.")
+        for place, data in _documents(declared, key, entry, root, scope):
+            patch = place.key[3] == "patches"
+            for body in _unlisted(data):
+                if problem := object_problem(body, patch=patch):
+                    declared.faults.append(replace(place, message=problem, key=() if place.file else place.key))
+                else:
+                    found.append((Item(_cleaned(body), place.key, patch), entry))
+    scopes = {defined_kind(item.body): item.body["spec"].get("scope") for item, _ in found if is_definition(item)}
+    for item, entry in found:
+        declared.add(_placed(item, entry, scopes.get((group_of(item.body), item.kind))))
+
+
+def is_definition(item: Item) -> bool:
+    return item.kind == CRD and not item.patch
+
+
+def defined_kind(definition: Object) -> tuple[str, str]:
+    return definition["spec"]["group"], definition["spec"]["names"]["kind"]
+
+
+def _documents(
+    declared: Declared, key: KeyPath, entry: Manifest, root: Path, scope: Scope
+) -> Iterator[tuple[Fault, Any]]:
+    """Each document, with the place that a fault in it would get."""
+    for field in ("objects", "patches"):
+        yield from ((Fault((*key, field, index), ""), body) for index, body in enumerate(getattr(entry, field)))
+    seen: set[Path] = set()
+    for index, pattern in enumerate(entry.files):
+        place = (*key, "files", index)
+        matches = [pattern] if is_file(root / pattern) else glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207 - Path.glob refuses absolute patterns
+        if not (files := sorted(file for file in matches if is_file(root / file))):
+            declared.fault(place, f"{pattern} matches no file. Paths start at the project's root.")
+        for file in (file for file in files if root / file not in seen):
+            seen.add(root / file)
+            try:
+                if not read_text(root, file):  # as a failed export leaves it, and its objects would be deleted
+                    declared.fault(place, f"{file} is empty. Restore it, or delete it if its objects should go.")
+                for document in reader.read_all(root, file):
+                    data = scope.substitute(document, declared.faults).plain()
+                    yield Fault(place, "", file, document.line), read_object(data)
+            except SpecError as error:
+                declared.faults += error.faults
+
+
+def _unlisted(data: Any) -> list[Any]:
+    is_list = isinstance(data, dict) and str(data.get("kind")).endswith("List") and isinstance(data.get("items"), list)
+    return list(data["items"]) if is_list else [data]
+
+
+def object_problem(body: Any, *, patch: bool) -> str:
+    if not isinstance(body, dict) or not isinstance(body.get("metadata"), dict):
+        return "is not a Kubernetes object. It needs apiVersion, kind and metadata."
+    metadata = body["metadata"]
+    for field, value, pattern in (
+        ("apiVersion", body.get("apiVersion"), r"([-a-z0-9.]+/)?[a-z0-9]+"),
+        ("kind", body.get("kind"), r"[A-Z][A-Za-z0-9]*"),
+        ("metadata.name", metadata.get("name"), r"(?!.*::)[^/%\s]+"),
+        ("metadata.namespace", metadata.get("namespace") or "default", r"[-a-z0-9]+"),
+    ):
+        if not isinstance(value, str) or not re.fullmatch(pattern, value):
+            return f"{field} is {'missing' if value is None else f'not valid: {value!r}'}. Correct it."
+    texts = {f"metadata.{field}": metadata.get(field) for field in ("labels", "annotations")}
+    if body["apiVersion"] == "v1" and body["kind"] in ("ConfigMap", "Secret"):
+        texts |= {field: body.get(field) for field in ("data", "stringData")}
+    for field, value in texts.items():
+        if value and not (isinstance(value, dict) and all(isinstance(text, str) for text in value.values())):
+            return f'{field} must be a mapping of keys to text. Quote its values, and write an empty one as "".'
+    if body["kind"] == CRD and not patch:
+        try:
+            "".join(defined_kind(body))
+        except (KeyError, TypeError):
+            return "a CustomResourceDefinition needs spec.group and spec.names.kind."
+    return ""
+
+
+def _cleaned(body: Object) -> Object:
+    metadata = {key: value for key, value in body["metadata"].items() if value and key not in _SERVER_FIELDS}
+    return {key: value for key, value in body.items() if key != "status" and value is not None} | {"metadata": metadata}
+
+
+def _placed(item: Item, entry: Manifest, scope: str | None) -> Item:
+    """With its namespace settled, since that is part of its address, and with the entry's way of waiting."""
+    built_in = is_built_in(item.body)
+    metadata = item.body["metadata"]
+    if scope == "Cluster" or (built_in and item.kind in CLUSTER_SCOPED):
+        metadata.pop("namespace", None)
+    elif built_in or scope:
+        metadata.setdefault("namespace", entry.namespace or "default")
+    elif entry.namespace and not re.fullmatch(r"Cluster[A-Z]\w*|\w+Class", item.kind):
+        metadata.setdefault("namespace", entry.namespace)
+    system = address_of(item.body) in (f"namespace/{name}" for name in SYSTEM_NAMESPACES)
+    default_account = built_in and (item.kind, item.name) == ("ServiceAccount", "default")
+    return replace(
+        item,
+        patch=item.patch or system or default_account,
+        wait=entry.wait,
+        wait_for=entry.wait_for if not built_in or item.kind in NEED_PODS else None,
+        timeout=entry.timeout,
+    )

@@ -1,0 +1,1 @@
+"""What a cluster file has to know of kubespray without a checkout: its releases and its variables."""

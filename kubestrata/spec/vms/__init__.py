@@ -1,0 +1,1 @@
+"""The keys that describe VMs, and their checks."""

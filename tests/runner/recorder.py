@@ -1,0 +1,55 @@
+"""What the recording playbooks run in kubespray's place: it notes the call, and does to the API what kubespray would.
+
+The folder holds `calls`, `members` (etcd's) and `kubeconfig`. A file `fail`, `hang` or `idle` there names a playbook.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+from kubestrata.kube.client import Kube
+
+NODES = "/api/v1/nodes"
+
+
+def set_node(kube, name, version, ready="True"):
+    if not kube.get(f"{NODES}/{name}"):
+        kube.request("POST", NODES, {"metadata": {"name": name}})
+    status = {"conditions": [{"type": "Ready", "status": ready}], "nodeInfo": {"kubeletVersion": f"v{version}"}}
+    kube.patch(f"{NODES}/{name}/status", {"status": status})
+
+
+def main(folder, call):
+    with (folder / "calls").open("a") as calls:
+        calls.write(json.dumps(call) + "\n")
+    playbook, kubeconfig = call["playbook"], (folder / "kubeconfig").read_text()
+    told = {
+        name
+        for name in ("fail", "hang", "idle")
+        if (folder / name).exists() and (folder / name).read_text() == playbook
+    }
+    members = set(json.loads((folder / "members").read_text()))
+    with Kube(kubeconfig) as kube:
+        if playbook == "upgrade-cluster.yml" and told:
+            kube.patch(f"{NODES}/{next(iter(call['hosts']))}", {"spec": {"unschedulable": True}})
+        time.sleep(600 if "hang" in told else 0)
+        if "fail" in told:
+            sys.exit(f"told to fail, knowing {call['token']}")
+        for name, host in {} if "idle" in told or "facts" in playbook else call["hosts"].items():
+            config = Path(host["kube_config_dir"], "admin.conf")
+            if playbook in ("remove-node.yml", "reset.yml"):
+                kube.request("DELETE", f"{NODES}/{name}")
+                members.discard(host["ip"])
+                if call["wipe"]:
+                    config.unlink()
+            else:
+                set_node(kube, name, call["version"])
+                members |= {host["ip"]} if name in call["groups"]["etcd"] else set()
+                config.parent.mkdir(exist_ok=True)
+                config.write_text(kubeconfig)
+    (folder / "members").write_text(json.dumps(sorted(members)))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), json.load(sys.stdin))

@@ -1,0 +1,241 @@
+"""Order, failure and resume under the real engine, with recording playbooks. One cluster, tested in order."""
+
+import hashlib
+import json
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from kubestrata.runner.etcd import check_snapshot
+from tests.runner.recorder import set_node
+from tests.runner.recording import recorded_cluster
+
+pytestmark = pytest.mark.engine
+FACTS = "playbooks/facts.yml"
+TOKEN = "marker-{{ 6 * 7 }}-token"
+
+
+@pytest.fixture(scope="module")
+def rec(tmp_path_factory):
+    with recorded_cluster(tmp_path_factory.mktemp("rec")) as cluster:
+        yield cluster
+
+
+def test_a_first_install_stops_at_a_host_that_runs_kubernetes_every_time(rec):
+    host = rec.add("m1", "127.0.0.1", "control-plane", "etcd", "worker")
+    (host.home / "kubernetes").mkdir()
+    (host.home / "kubernetes/kubelet.conf").touch()
+    for _ in range(2):
+        assert rec.up(code=1) == []
+        assert "already runs Kubernetes" in rec.said
+    assert "import" in rec.said
+    (host.home / "kubernetes/kubelet.conf").unlink()
+
+
+def test_a_secret_reaches_ansible_as_text_and_no_log_report_or_state(rec):
+    rec.file["kubespray"]["extra_vars"] |= {"kube_token": "${secret.token}", "kubelet_max_pod": 50}
+    rec.save()
+    rec.site.run("secret", "set", "token", stdin=TOKEN + "\n")
+    rec.tell("fail", "cluster.yml")
+    assert rec.up(code=1) == ["cluster.yml m1"]
+    assert rec.calls[0]["token"] == TOKEN
+    assert "host: m1\n  task: Record" in rec.said
+    assert "told to fail, knowing [secret]" in rec.said
+    assert "does not know the variable kubelet_max_pod. Did you mean kubelet_max_pods?" in rec.said
+    del rec.file["kubespray"]["extra_vars"]["kubelet_max_pod"]
+    rec.tell("fail")
+    assert rec.up() == ["cluster.yml m1"]
+    assert [path for path in rec.site.root.rglob("*") if path.is_file() and b"marker-" in path.read_bytes()] == []
+
+
+def test_a_join_is_not_taken_on_trust_and_runs_the_hooks_once(rec):
+    note = {"shell": "echo {{ inventory_hostname }} >> " + str(rec.folder / "hooked")}
+    rec.site.write("hook.yml", [{"hosts": "all", "gather_facts": False, "tasks": [note]}])
+    rec.file["hooks"] = {"before_join": ["hook.yml"]}
+    rec.add("w1", "127.0.0.21", "worker", labels={"tier": "old"})
+    rec.add("w2", "127.0.0.22", "worker")
+    assert rec.planned() == ["hook.yml m1 w2 w1", FACTS, "scale.yml w2 w1"]
+    rec.tell("idle", "scale.yml")
+    rec.up(code=1)
+    assert "w1 is not a node of the cluster" in rec.said
+    rec.tell("idle")
+    assert rec.up() == [f"{FACTS} m1 w2 w1", "scale.yml w2 w1"]
+    assert sorted((rec.folder / "hooked").read_text().split()) == ["m1", "w1", "w2"]
+
+
+def test_labels_taints_and_keys_need_no_kubespray_and_leave_others_alone(rec):
+    theirs = {"key": "theirs", "effect": "NoSchedule"}
+    rec.kube.patch(
+        "/api/v1/nodes/w1", {"metadata": {"labels": {"tier": "old", "theirs": "x"}}, "spec": {"taints": [theirs]}}
+    )
+    key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5 {{ text }} of a comment"
+    rec.file["nodes"]["w1"] |= {"labels": {"disk": "ssd"}, "taints": ["gpu=true:NoSchedule"]}
+    rec.file["ssh"]["public_keys"] = [key]
+    assert rec.up() == []
+    assert rec.node("w1")["metadata"]["labels"] == {"disk": "ssd", "theirs": "x"}
+    assert rec.node("w1")["spec"]["taints"] == [theirs, {"key": "gpu", "value": "true", "effect": "NoSchedule"}]
+    keys = rec.hosts.by_name["w1"].authorized_keys
+    assert keys.read_text().splitlines() == [rec.hosts.public_key, key]
+    rec.kube.patch("/api/v1/nodes/w2", {"spec": {"taints": [theirs]}})
+    rec.file["nodes"]["w1"]["taints"] = rec.file["ssh"]["public_keys"] = []
+    assert rec.up() == []
+    assert "drift: node/w2: spec.taints[theirs:NoSchedule] is theirs:NoSchedule, declared absent" in rec.said
+    assert (rec.node("w1")["spec"]["taints"], keys.read_text().splitlines()) == ([theirs], [rec.hosts.public_key])
+
+
+def test_a_label_that_someone_changed_is_drift_and_is_set_again(rec):
+    rec.kube.patch("/api/v1/nodes/w1", {"metadata": {"labels": {"disk": "hdd"}}})
+    findings = json.loads(rec.site.run("drift", "--json", code=2).stdout)["findings"]
+    repairable = [(each["layer"], each["name"], each["field"], each["live"]) for each in findings if each["repairable"]]
+    assert repairable == [("cluster", "w1", "metadata.labels.disk", "hdd")]
+    assert rec.up() == []
+    assert rec.node("w1")["metadata"]["labels"]["disk"] == "ssd"
+
+
+def add_pod(rec, name, node):
+    path = "/api/v1/namespaces/default"
+    if not rec.kube.get(f"{path}/serviceaccounts/default"):
+        rec.kube.request("POST", f"{path}/serviceaccounts", {"metadata": {"name": "default"}})
+    spec = {"nodeName": node, "containers": [{"name": "a", "image": "a"}]}
+    rec.kube.request("POST", f"{path}/pods", {"metadata": {"name": name, "labels": {"app": name}}, "spec": spec})
+    rec.kube.patch(f"{path}/pods/{name}/status", {"status": {"phase": "Running"}})
+    return f"{path}/pods/{name}"
+
+
+def test_a_disruption_budget_stops_an_upgrade_before_it_begins(rec):
+    add_pod(rec, "db", "w1")
+    budgets = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
+    rec.kube.request(
+        "POST",
+        budgets,
+        {"metadata": {"name": "db"}, "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}}},
+    )
+    rec.file["kubernetes_version"] = "1.34.3"
+    assert rec.up(code=1) == []
+    assert "default/db allows no disruption, and has a pod on w1" in rec.said
+    (snapshot,) = (rec.site.root / ".kubestrata/rec/backups").iterdir()
+    check_snapshot(snapshot)
+    rec.file["kubernetes_version"] = "1.33.4"
+    assert rec.planned() == []
+    rec.kube.request("DELETE", f"{budgets}/db")
+
+
+@pytest.mark.parametrize("how", ["ctrl-c", "kill -9"])
+def test_an_interrupted_upgrade_leaves_no_ansible_behind(rec, how):
+    rec.file["kubernetes_version"] = "1.34.3"
+    rec.save()
+    rec.tell("hang", "upgrade-cluster.yml")
+    (rec.folder / "calls").write_text("")
+    argv = rec.site.argv("up", "--yes", "--only", "cluster")
+    with subprocess.Popen(argv, cwd=rec.site.root, env=rec.site.environment, stderr=subprocess.PIPE, text=True) as up:
+        while not (rec.calls and rec.node("m1")["spec"].get("unschedulable")):
+            assert up.poll() is None, up.stderr.read()
+            time.sleep(0.2)
+        family = psutil.Process(up.pid).children(recursive=True)
+        ansible = [
+            each for each in family if "ansible" in " ".join(each.cmdline()) or "recorder" in " ".join(each.cmdline())
+        ]
+        for process in (up, next(each for each in family if each.name() == "pulumi")):
+            process.send_signal(signal.SIGINT if how == "ctrl-c" else signal.SIGKILL)
+        assert "Traceback" not in up.stderr.read()
+    assert len(ansible) >= 3
+    deadline = time.monotonic() + 30
+    while any(each.is_running() and each.status() != "zombie" for each in ansible):
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    rec.tell("hang")
+
+
+def test_a_fresh_runner_finishes_the_upgrade_and_uncordons_only_what_we_cordoned(rec):
+    rec.up(code=1)
+    assert "`kubestrata unlock rec` clears the lock" in rec.said
+    rec.site.run("unlock")
+    shutil.rmtree(rec.site.root / ".kubestrata/rec")
+    assert "has begun" in rec.site.run("plan", "--set", "cluster.kubernetes_version=1.33.4", code=1).stderr
+    rec.kube.patch("/api/v1/nodes/w2", {"metadata": {"annotations": None}, "spec": {"unschedulable": True}})
+    rec.file["upgrade"]["serial"] = "50%"
+    assert rec.up() == ["upgrade-cluster.yml m1 w2 w1"]
+    assert (rec.calls[0]["version"], rec.calls[0]["serial"]) == ("1.34.3", "50%")
+    assert [rec.node(name)["spec"].get("unschedulable") for name in ("m1", "w1", "w2")] == [None, None, True]
+
+
+def test_a_node_keeps_its_resources_until_it_has_left_and_its_pods_go_with_it(rec):
+    pod = add_pod(rec, "web", "w2")
+    del rec.file["nodes"]["w2"]
+    rec.tell("fail", "remove-node.yml")
+    assert rec.up(code=1) == ["remove-node.yml w2"]
+    assert rec.site.changes("--only", "cluster")["host-key/w2"] == "delete"
+    rec.tell("fail")
+    rec.hosts.by_name["w2"].stop()
+    set_node(rec.kube, "w2", "1.34.3", ready="Unknown")
+    assert rec.up() == ["remove-node.yml w2"]
+    assert (rec.calls[0]["node"], rec.calls[0]["wipe"], rec.node("w2"), rec.kube.get(pod)) == ("w2", False, None, None)
+
+
+def test_another_host_key_stops_a_run_and_a_higher_generation_takes_two_updates(rec):
+    host = rec.hosts.by_name["w1"]
+    rec.file["nodes"]["w1"]["generation"] = 2
+    assert rec.up() == ["remove-node.yml w1", f"{FACTS} m1 w1", "scale.yml w1"]
+    assert rec.calls[0]["wipe"] is True
+    host.stop()
+    host.renew_host_key()
+    host.start()
+    rec.file["nodes"]["w1"]["playbooks"] = ["other.yml"]
+    shutil.copy(rec.site.root / "hook.yml", rec.site.root / "other.yml")
+    rec.up(code=1)
+    assert "w1 shows another SSH host key" in rec.said
+    rec.site.shell("pulumi", "up", "-yf", "-s", "rec-cluster", "--replace", "**::host-key/w1")
+    assert (rec.folder / "hooked").read_text().split()[-2:] == ["w1", "w1"]
+
+
+def test_newcomers_never_come_first_and_everything_works_through_a_bastion(rec):
+    bastion = rec.hosts.add("bastion", "127.0.0.99")
+    port = rec.hosts.add("spare", "127.0.0.1").port
+    rec.hosts.by_name["spare"].stop()
+    rec.file["ssh"]["bastion"] = {"host": bastion.address, "port": bastion.port, "local_port": port}
+    added = [
+        rec.add(name, address, "control-plane", "etcd")
+        for name, address in (("a2", "127.0.0.12"), ("a1", "127.0.0.11"))
+    ]
+    assert rec.up() == ["cluster.yml m1 a1 a2 w1", f"{FACTS} m1 a1 a2 w1", "upgrade-cluster.yml m1 a1 a2"]
+    assert rec.calls[0]["groups"]["etcd"] == ["m1", "a1", "a2"]
+    assert {(host.address, host.port) for host in added} | {("127.0.0.1", rec.plane.port("api"))} <= bastion.forwarded
+    status = json.loads(rec.site.run("status", "--json").stdout)
+    assert (status["server"], len(status["nodes"])) == (f"https://127.0.0.1:{port}", 4)
+    assert rec.site.changes("--only", "cluster") == {}
+
+
+def test_refusals_hold_under_plain_pulumi(rec):
+    rec.file["kubernetes_version"] = "1.34.9"
+    rec.save()
+    assert "one of: 1.35.4, 1.34.3, 1.33.4" in rec.site.run("validate", code=1).stderr
+    rec.file["kubernetes_version"] = "1.34.3"
+    rec.file["kubespray"]["group_vars"] = {"k8s_cluster": {"container_manager": "crio"}}
+    rec.save()
+    assert "container_manager is fixed" in rec.site.shell("pulumi", "up", "-yf", "-s", "rec-cluster", code=1).output
+    del rec.file["kubespray"]["group_vars"]
+    rec.save()
+
+
+def test_a_backup_is_verified_and_restore_refuses_a_damaged_or_foreign_one(rec):
+    snapshot = Path(rec.site.run("backup").stdout.strip())
+    assert (snapshot.stat().st_mode & 0o777, b"/registry/minions/a1" in snapshot.read_bytes()) == (0o600, True)
+    authority = (rec.plane.folder / "ca.crt").read_bytes().strip()
+    check_snapshot(snapshot, authority)
+    foreign = snapshot.read_bytes()[:-32].replace(authority, b"x" * len(authority))
+    snapshot.write_bytes(foreign + hashlib.sha256(foreign).digest())
+    assert "another cluster" in rec.site.run("restore", "--yes", snapshot, code=1).stderr
+    snapshot.write_bytes(snapshot.read_bytes().replace(b"minions", b"onions!"))
+    assert "is damaged" in rec.site.run("restore", "--yes", snapshot, code=1).stderr
+
+
+def test_only_reset_hosts_resets_and_only_our_machines(rec):
+    (rec.hosts.by_name["a2"].home / "claim").write_text("another cluster's")
+    (rec.folder / "calls").write_text("")
+    assert "a2 is not reset" in rec.site.run("destroy", "--yes", "--reset-hosts").stderr
+    assert [(call["playbook"], list(call["hosts"])) for call in rec.calls] == [("reset.yml", ["m1", "a1", "w1"])]
