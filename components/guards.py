@@ -1,21 +1,17 @@
-"""Checks at the moment of a step, for what the survey cannot see: `pulumi destroy`, and this update's own effects."""
+"""Hooks that check a step as it runs, for what the survey cannot see: `pulumi destroy`, and this update's effects."""
 
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import pulumi
 
-from kubestrata.apps.ownership import scope_objection
 from kubestrata.apps.survey import AppsSurvey
-from kubestrata.base.errors import Refused
-from kubestrata.spec.declare.kinds import is_built_in
-from kubestrata.spec.declare.model import GUARDED, address_of
+from kubestrata.spec.declare.model import GUARDED
+from kubestrata.updates import apps
 
 # Not the loop's own: its threads may all be waiting for resources that wait for a hook.
 _WORKERS = ThreadPoolExecutor(16)
-_ACCESS_KINDS = ("Role", "RoleBinding", "ServiceAccount")
 
 
 def hook(
@@ -31,28 +27,18 @@ def hook(
 
 class Guards:
     def __init__(self, survey: AppsSurvey) -> None:
-        self._survey, self._adopted = survey, set(survey.adopted)
-        self._creation = hook("check-owner", self._check_owner)
-        self._patching = hook("check-target", self._check_target)
-        self._deletion = hook("check-contents", self._check_contents, in_preview=True)
+        self._survey = survey
+        self._creation = hook("check-owner", lambda step: apps.check_owner(survey, step.name, step.new_inputs or {}))
+        self._patching = hook("check-target", lambda step: apps.check_target(survey, step.new_inputs or {}))
+        self._deletion = hook("check-contents", lambda step: apps.check_contents(survey, step.name), in_preview=True)
 
     def of(self, address: str) -> pulumi.ResourceHookBinding:
         if address.startswith("patch/"):
             made_by_kubernetes = address.startswith("patch/serviceaccount/") and address.endswith("/default")
             return pulumi.ResourceHookBinding(before_create=[] if made_by_kubernetes else [self._patching])
         deletion = [self._deletion] if address.startswith(GUARDED) else []
-        is_covered = self._is_first_in_its_namespace(address)
-        return pulumi.ResourceHookBinding(before_create=[] if is_covered else [self._creation], before_delete=deletion)
-
-    def _is_first_in_its_namespace(self, address: str) -> bool:
-        """Then the namespace's own check covers it: this update makes it, and installs no release there before."""
-        survey = self._survey
-        item = survey.declared.objects.get(address)
-        if not item or item.kind not in _ACCESS_KINDS or not is_built_in(item.body):
-            return False
-        namespace, needs = f"namespace/{item.namespace}", survey.declared.needs[address]
-        is_there = namespace in survey.saved or namespace in self._adopted or namespace not in survey.declared.objects
-        return not is_there and needs.isdisjoint(survey.declared.releases)
+        is_checked = apps.needs_owner_check(self._survey, address)
+        return pulumi.ResourceHookBinding(before_create=[self._creation] if is_checked else [], before_delete=deletion)
 
     def cover_extensions(self, provider: pulumi.ProviderResource) -> None:
         """Kubernetes resources of the user's own Python get this cluster unless they name another, and the check."""
@@ -69,26 +55,3 @@ class Guards:
             return pulumi.ResourceTransformationResult(args.props, pulumi.ResourceOptions.merge(args.opts, extra))
 
         pulumi.runtime.register_stack_transformation(cover)
-
-    def _check_owner(self, step: pulumi.ResourceHookArgs) -> None:
-        body, survey = _body(step), self._survey
-        if "name" in body.get("metadata", {}):
-            declared = step.name in survey.declared.objects
-            _refuse(scope_objection(survey.live, body, insist=True) if declared else "")
-            _refuse(survey.ownership.objection_now(survey.live, body))
-
-    def _check_target(self, step: pulumi.ResourceHookArgs) -> None:
-        if self._survey.live.find(body := _body(step)) is None:
-            _refuse(f"there is no {address_of(body)} to patch. Correct the name, or say `after` what it appears.")
-
-    def _check_contents(self, step: pulumi.ResourceHookArgs) -> None:
-        _refuse(self._survey.removal.objection(step.name))
-
-
-def _body(step: pulumi.ResourceHookArgs) -> dict[str, Any]:
-    return dict(step.new_inputs or {})
-
-
-def _refuse(objection: str) -> None:
-    if objection:
-        raise Refused(objection)

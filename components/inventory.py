@@ -12,7 +12,7 @@ from kubestrata.lifecycle.record import ClusterRecord
 from kubestrata.providers.files import FileProvider
 from kubestrata.providers.host_keys import HostKeyProvider
 from kubestrata.runner.job import host_key_address, ssh_target
-from stacks.context import Context
+from kubestrata.updates.situation import Situation
 
 
 class File(dynamic.Resource, module="kubestrata", name="File"):
@@ -25,15 +25,16 @@ class HostKey(dynamic.Resource, module="kubestrata", name="HostKey"):
 
 class Inventory(pulumi.ComponentResource):
     def __init__(
-        self, ctx: Context, record: ClusterRecord, files: Mapping[str, str], vms: Mapping[str, pulumi.Resource]
+        self, ctx: Situation, record: ClusterRecord, files: Mapping[str, str], made: Mapping[str, pulumi.Resource]
     ) -> None:
         super().__init__("kubestrata:cluster:Inventory", "inventory")
-        self._ctx, self._timeout = ctx, record.options.ssh_timeout
+        self.resources: dict[str, pulumi.Resource] = {}
+        self._timeout = record.options.ssh_timeout
         folder = ctx.project.workdir(ctx.spec.name).relative_to(ctx.project.root) / "inventory"
         for name, content in files.items():
             inputs = {"path": str(folder / name), "content": content}
             options = pulumi.ResourceOptions(parent=self)
-            ctx.resources[f"file/{name}"] = File(FileProvider(), f"file/{name}", inputs, options)
+            self.resources[f"file/{name}"] = File(FileProvider(), f"file/{name}", inputs, options)
         self.host_keys: dict[str, pulumi.Output[str]] = {}
         through = {}
         if bastion := record.options.bastion:
@@ -42,12 +43,12 @@ class Inventory(pulumi.ComponentResource):
         for member in record.target.members:
             if not member.local:
                 inputs_ = {"target": asdict(ssh_target(member)), "machine": f"{member.ip} #{member.generation}"}
-                self._pin(member.name, inputs_ | through, vms.get(member.name))
+                self._pin(member.name, inputs_ | through, made.get(f"vm/{member.name}"))
         self.register_outputs({})
 
     def _pin(self, name: str, inputs: dict[str, Any], vm: pulumi.Resource | None) -> None:
         options = pulumi.ResourceOptions(parent=self, depends_on=[vm] if vm else [])
         address = host_key_address(name)
         resource = HostKey(HostKeyProvider(), address, inputs | {"timeout": self._timeout, "key": None}, options)
-        self._ctx.resources[address] = resource
+        self.resources[address] = resource
         self.host_keys[name] = resource.key

@@ -1,23 +1,24 @@
 """Picks a stack's program from the stack's name."""
 
+import gc
 import importlib
-import json
-import os
 from pathlib import Path
 
 import pulumi
 
-from components.thrift import be_thrifty
-from kubestrata.base.channel import SETTINGS_VARIABLE
+from kubestrata.base import sdk
+from kubestrata.base.channel import cli_orders
 from kubestrata.base.errors import KubestrataError
+from kubestrata.base.secrets import in_namespace
 from kubestrata.spec import requests
 from kubestrata.spec.load import LAYERS, load
 from kubestrata.spec.project import Project
-from stacks.context import Context, stack_secrets
+from stacks.context import Context
 
 
 def run() -> None:
-    be_thrifty()
+    sdk.stop_tracing()
+    gc.set_threshold(200_000)  # nearly all that the program makes lives to its end, so collections only cost time
     try:
         _declare(pulumi.get_stack())
     except KubestrataError as error:
@@ -31,7 +32,7 @@ def _declare(stack: str) -> None:
             f"the stack {stack} is not named <cluster>-cluster or <cluster>-apps, nor <name>-vm. Rename it."
         )
     project = Project.find(Path.cwd())
-    asked = requests.request_values(pulumi.runtime.config.get_config_env() | pulumi.runtime.config.CONFIG.get())
+    asked = in_namespace(sdk.configuration(), requests.NAMESPACE)
     if layer == requests.SUFFIX:
         importlib.import_module("stacks.request").build(project, stack, asked)
         return
@@ -40,7 +41,5 @@ def _declare(stack: str) -> None:
             f"{stack} has the configuration request:address, but only its file describes a cluster. "
             "Remove the key; a requested VM gets a stack of its own, named <name>-vm."
         )
-    # What-if settings are for previews alone: a variable left in a shell must never be applied.
-    settings = json.loads(os.environ.get(SETTINGS_VARIABLE, "[]")) if pulumi.runtime.is_dry_run() else []
-    spec = load(project, name, settings)
-    importlib.import_module(f"stacks.{layer}").build(Context(project, spec, stack_secrets(name)))
+    spec = load(project, name, cli_orders(is_preview=pulumi.runtime.is_dry_run()).settings)
+    importlib.import_module(f"stacks.{layer}").build(Context.of(project, spec))

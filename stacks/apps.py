@@ -1,98 +1,104 @@
 """The stack `<name>-apps`."""
 
-import json
-import os
-from pathlib import Path
+import asyncio
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import pulumi
 
-from components.adoption import stand_ins, take_fields
-from components.guards import Guards
-from components.objects import Objects
-from components.releases import Releases, fetch_charts
-from kubestrata.apps import EMPTY_VARIABLE, QUIET_VARIABLE
+from components.objects import Objects, kubernetes_provider
+from components.releases import Releases
 from kubestrata.apps.inputs import Inputs
-from kubestrata.apps.ownership import Ownership
-from kubestrata.apps.record import AppsRecord
+from kubestrata.apps.record import RECORD
 from kubestrata.apps.survey import AppsSurvey
-from kubestrata.base.channel import CLI_PID_VARIABLE, tell_cli
-from kubestrata.base.errors import Refused
-from kubestrata.drift.adoption import settle_adoptions
-from kubestrata.drift.from_python import made_by_python
+from kubestrata.base import sdk
+from kubestrata.base.channel import ProgramReport, cli_orders, tell_cli
+from kubestrata.base.errors import KubestrataError
+from kubestrata.drift.applied import HOLDER, PLAIN, SECRET
+from kubestrata.hosts.tunnel import usable_kubeconfig
 from kubestrata.kube.client import Kube
 from kubestrata.kube.live import LiveObjects
 from kubestrata.spec.apps import Apps
-from kubestrata.spec.declare.model import address_of
-from kubestrata.spec.declare.section import declare
-from kubestrata.updates.repairs import Drift
-from stacks.connection import connect, kubernetes_provider
-from stacks.context import Context
-from stacks.ending import verify_after
+from kubestrata.updates.apps import survey_apps, take_fields, verify
+from kubestrata.updates.releases import ReleaseInputs
+from kubestrata.updates.repairs import REPAIR, Repairs
+from stacks.context import Context, qualified, saved_state
 from stacks.extensions import run_extensions
-from stacks.saved import Saved, saved_resources
 
 
 def build(ctx: Context) -> None:
-    connection = connect(ctx)
-    saved = saved_resources()
-    survey = _survey(ctx, LiveObjects(Kube(connection.kubeconfig)), saved)
-    declared = survey.declared
-    charts = fetch_charts(ctx, survey)
-    tell_cli(notes=survey.notes, adopted=survey.adopted)
+    orders, owner = cli_orders(is_preview=ctx.is_preview), f"{pulumi.get_project()}/{ctx.spec.name}"
+    published, sandbox = _cluster(ctx)
+    kubeconfig = orders.kubeconfig or published
+    spec = replace(ctx.spec, apps=Apps(allow_delete=ctx.spec.apps.allow_delete)) if orders.empty_apps else ctx.spec
+    for key in sorted(spec.secret_keys("apps")):
+        ctx.secrets.require(key)
+    survey = survey_apps(spec, ctx.secrets, ctx.saved, LiveObjects(Kube(kubeconfig)), owner)
+    inputs, release_inputs = Inputs(owner, sandbox, ctx.secrets.require), ReleaseInputs(ctx, survey, sandbox=sandbox)
+    tell_cli(ProgramReport(notes=survey.notes, adopted=survey.adopted, again=survey.needs_another_update))
 
-    kept = [address for address, release in declared.releases.items() if release.settings.install_only]
-    record = AppsRecord(survey.live.identity, sorted(declared.releases), sorted(kept))
-    ctx.kubeconfig = pulumi.Output.secret(connection.kubeconfig)
-    ctx.provider = kubernetes_provider(ctx.kubeconfig, record.cluster, pulumi.Stash("record", input=record.as_saved()))
-    from_python = (
-        each.outputs for name, each in saved.items() if each.type.startswith("kubernetes:") and "/" not in name
-    )
-    inputs = Inputs(survey.ownership.owner, connection.sandbox, ctx.secrets.require)
-    drift = Drift(ctx, survey, saved, inputs, set(made_by_python(from_python)))
-    drift.announce()
-    guards = Guards(survey)
-    objects = Objects(ctx, survey, saved, guards, sandbox=connection.sandbox, drift=drift)
-    releases = Releases(ctx, survey, charts, sandbox=connection.sandbox)
-    passed_over = _quiet() if not survey.apps.python else set()  # the user's Python may ask for any resource
-    for address, needs in declared.needs.items():
-        if address in passed_over:
-            continue
-        after = [ctx.resources[other] for other in sorted(needs) if other in ctx.resources]
+    record = pulumi.Stash(RECORD, input=survey.next_record.as_saved())
+    ctx.kubeconfig = pulumi.Output.secret(kubeconfig)
+    ctx.provider = kubernetes_provider(ctx.kubeconfig, survey.live.identity, record)
+    repairs = Repairs(ctx, survey, inputs)
+    if announcement := repairs.announce():
+        pulumi.Stash(REPAIR, input=announcement)
+    objects = Objects(ctx, survey, inputs, repairs, ctx.provider)
+    releases = Releases(survey, release_inputs, ctx.provider, ctx.kubeconfig)
+    declared = survey.declared
+    passed_over = set(() if spec.apps.python else orders.quiet)  # the user's Python may ask for any resource
+    for address in (address for address in declared.needs if address not in passed_over):
+        after = [ctx.resources[other] for other in sorted(declared.needs[address]) if other in ctx.resources]
         item = declared.objects.get(address)
         ctx.resources[address] = objects.add(item, after) if item else releases.add(declared.releases[address], after)
-
-    guards.cover_extensions(ctx.provider)
-    run_extensions(ctx, survey.apps.python)
-    recorded = drift.record(objects, ctx.resources.values())
-    verify_after(ctx.resources.values(), survey, recorded, take_fields(survey, ctx.resources))
+    objects.guards.cover_extensions(ctx.provider)
+    run_extensions(ctx, spec.apps.python)
+    _finish(ctx, survey, repairs, objects)
 
 
-def _quiet() -> set[str]:
-    file = os.environ.get(QUIET_VARIABLE) if pulumi.runtime.is_dry_run() else None
-    return set(json.loads(Path(file).read_text())) if file else set()
+def _cluster(ctx: Context) -> tuple[str, bool]:
+    """The cluster stack's kubeconfig, and never any other; and whether that cluster is the sandbox."""
+    spec, stack = ctx.spec, ctx.spec.stack("cluster")
+    if not spec.has_kubernetes:
+        raise KubestrataError(f"{spec.name} has no apps, since none of its nodes has a role. Use only {stack}.")
+    first = KubestrataError(
+        f"{stack} comes first, and has no kubeconfig yet. Run `kubestrata up {spec.name}`, or `pulumi up -s {stack}`."
+    )
+    try:
+        saved_state(stack)
+    except Exception as error:  # the SDK has no narrower type
+        if not any(words in str(error) for words in ("unknown stack", "no stack named", "not found")):
+            raise KubestrataError(f"{stack} comes first, and cannot be read: {error}") from None
+        raise first from None
+    outputs = sdk.value_of(pulumi.StackReference(qualified(stack)).outputs) or {}
+    if outputs.get("kubeconfig") == {}:
+        raise KubestrataError(f"the kubeconfig of {stack} cannot be decrypted. Give both stacks the same passphrase.")
+    if not (kubeconfig := usable_kubeconfig(spec, ctx.secrets, outputs)):
+        raise first
+    return kubeconfig, bool(outputs.get("sandbox"))
 
 
-def _survey(ctx: Context, live: LiveObjects, saved: Saved) -> AppsSurvey:
-    """Raises every refusal, before anything is registered."""
-    spec = ctx.spec
-    record = AppsRecord.read(saved["record"].outputs.get("input") if "record" in saved else None)
-    if record.describes_another(live.identity):
-        raise Refused(
-            f"the state of {spec.stack('apps')} describes another cluster than the one at {live.kube.server}. "
-            f"If it was rebuilt, `kubestrata up {spec.name}` drops that state and installs everything again."
-        )
-    # Tied to the process that asked, so that a variable left in a shell deletes nothing.
-    emptying = os.environ.get(EMPTY_VARIABLE, "no") == os.environ.get(CLI_PID_VARIABLE)
-    apps = Apps(allow_delete=spec.apps.allow_delete) if emptying else spec.apps
-    for key in () if emptying else sorted(spec.secret_keys("apps")):
-        ctx.secrets.require(key)
-    own = {name: each for name, each in saved.items() if each.type.startswith("kubernetes:")}
-    addresses = {name for name in own if "/" in name} | stand_ins(saved)
-    others = (each for name, each in own.items() if name not in addresses and not each.type.endswith("Patch"))
-    from_python = {address_of(each.outputs) for each in others if "metadata" in each.outputs}
-    ownership = Ownership(f"{pulumi.get_project()}/{spec.name}", apps.adopt)
-    survey = AppsSurvey(live, apps, declare(apps, spec.root, spec.scope), addresses, record, ownership, from_python)
-    survey.stand_ins = stand_ins(saved)
-    survey.run()
-    settle_adoptions(ctx.project, spec, ctx.secrets, survey)
-    return survey
+def _finish(ctx: Context, survey: AppsSurvey, repairs: Repairs, objects: Objects) -> None:
+    """What happens once the resources are in place. A preview does none of it, and leaves the outputs as they were."""
+    if ctx.is_preview:
+        texts: Any = [ctx.saved.outputs(HOLDER).get(name) for name in (PLAIN, SECRET)]
+    else:
+        ids = {address: each.id for address, each in ctx.resources.items() if isinstance(each, pulumi.CustomResource)}
+        # Each as soon as it is applied, so that an update which fails later does not leave that undone.
+        adopted = (address for address in survey.adopted if address in survey.declared.objects)
+        taken = [_after([ids[address]], partial(take_fields, survey, address)) for address in adopted]
+        texts = _after(ids.values(), repairs.settle)
+        _after([texts, *taken], partial(verify, survey, ctx.log))
+    objects.register_outputs({} if texts[0] is None else {PLAIN: texts[0], SECRET: pulumi.Output.secret(texts[1])})
+
+
+def _after(outputs: Iterable[pulumi.Output[Any]], action: Callable[[], Any]) -> pulumi.Output[Any]:
+    async def run(_: object) -> Any:
+        try:
+            return await asyncio.to_thread(action)
+        except KubestrataError as error:
+            raise pulumi.RunError(str(error)) from None
+
+    return pulumi.Output.all(*outputs).apply(run)

@@ -1,44 +1,50 @@
 """What a stack's program, and the user's own Python in it, works with."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Self
 
 import pulumi
 
-from kubestrata.base.secrets import CONFIG_NAMESPACE, Secrets
+from kubestrata.base import sdk
+from kubestrata.base.secrets import Secrets, in_namespace
+from kubestrata.base.state import SavedResource, Snapshot
+from kubestrata.base.waiting import attempts
 from kubestrata.spec.load import Spec
 from kubestrata.spec.project import Project
-
-if TYPE_CHECKING:
-    pass
-
-if TYPE_CHECKING:
-    from kubestrata.proxmox.survey import VmSurvey
+from kubestrata.updates.situation import Situation
 
 
 @dataclass
-class Context:
+class Context(Situation):
     """The `ctx` of `build(ctx)`."""
 
-    project: Project
-    spec: Spec
-    secrets: Secrets
     resources: dict[str, pulumi.Resource] = field(default_factory=dict)
     """The resources made so far, by the address that `plan` shows, such as `namespace/team-a` or `vm/cp-1`."""
     provider: pulumi.ProviderResource | None = None
     """The Kubernetes provider in the apps stack; the Proxmox provider in a cluster stack that has VMs."""
     kubeconfig: pulumi.Output[str] | None = None
-    survey: "VmSurvey | None" = None
-    """What was found in Proxmox, in a cluster stack that has VMs."""
+
+    @classmethod
+    def of(cls, project: Project, spec: Spec) -> Self:
+        secrets = Secrets(spec.name, in_namespace(sdk.configuration()))
+        return cls(project, spec, secrets, saved_state(pulumi.get_stack()), pulumi.log, pulumi.runtime.is_dry_run())
 
     def secret(self, key: str) -> pulumi.Output[str]:
         """The value of `${secret.KEY}`."""
         return pulumi.Output.secret(self.secrets.require(key))
 
 
-def stack_secrets(cluster: str) -> Secrets:
-    config = pulumi.runtime.config.get_config_env() | pulumi.runtime.config.CONFIG.get()
-    prefix = f"{CONFIG_NAMESPACE}:"
-    return Secrets(
-        cluster, {key.removeprefix(prefix): value for key, value in config.items() if key.startswith(prefix)}
-    )
+def qualified(stack: str) -> str:
+    return f"{pulumi.get_organization()}/{pulumi.get_project()}/{stack}"
+
+
+def saved_state(stack: str) -> Snapshot:
+    for _ in attempts(5, 0.25):
+        try:
+            found = sdk.saved_resources(qualified(stack))
+            return Snapshot([SavedResource({**each, "urn": urn}) for urn, each in found.items()])
+        except Exception as error:  # the SDK has no narrower type
+            # The engine saves state as the program starts, and a file backend cannot be read during that write.
+            if "failed to load checkpoint" not in str(failure := error):
+                break
+    raise failure

@@ -1,17 +1,21 @@
 """Runs the user's own Python inside a stack."""
 
+import hashlib
 import runpy
 import sys
 from collections.abc import Sequence
 
+import pulumi
+
+from kubestrata.base import sdk
+from kubestrata.base.channel import ProgramReport, cli_orders, tell_cli
 from kubestrata.base.errors import KubestrataError
 from stacks.context import Context
-from stacks.values import report_values_from_here_on
 
 
 def run_extensions(ctx: Context, files: Sequence[str]) -> None:
-    if files:
-        report_values_from_here_on()
+    if files and cli_orders(is_preview=ctx.is_preview).digest_python:
+        pulumi.runtime.register_stack_transformation(_watch)
     for file in files:
         path = ctx.project.root / file
         if str(path.parent) not in sys.path:
@@ -25,6 +29,20 @@ def run_extensions(ctx: Context, files: Sequence[str]) -> None:
             raise
         except Exception as error:
             raise KubestrataError(f"{file}:{_line(error, str(path))}: {type(error).__name__}: {error}") from error
+
+
+def _watch(args: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult:
+    """A transform, unlike a transformation, sees the inputs once they are resolved."""
+    options = pulumi.ResourceOptions.merge(args.opts, pulumi.ResourceOptions(transforms=[_report]))
+    return pulumi.ResourceTransformationResult(args.props, options)
+
+
+async def _report(args: pulumi.ResourceTransformArgs) -> None:
+    """Tells a saved plan what the user's Python declared, since that may come from any file, variable or secret."""
+    inputs = {key: value for key, value in args.props.items() if key != "__provider"}  # a pickle varies with Python
+    digest = hashlib.sha256(await sdk.serialized(inputs)).hexdigest()
+    # The digest is in the key too, since resources under different parents may share a type and a name.
+    tell_cli(ProgramReport(python_values={f"python-values:{args.type_}:{args.name}:{digest}": digest}))
 
 
 def _line(error: Exception, path: str) -> int:

@@ -2,10 +2,10 @@
 
 import base64
 import re
-import time
 
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError
+from kubestrata.base.waiting import attempts
 from kubestrata.kube.client import Kube, active_entries, write_kubeconfig
 from kubestrata.spec.base import nearest
 from kubestrata.spec.declare.namespaces import ACCOUNT_OF_TOKEN, TOKEN_TYPE
@@ -27,8 +27,7 @@ def _token(kube: Kube, namespace: str, name: str) -> str:
     if name not in accounts:
         hint = nearest(name, accounts) or " Declare it, and run `kubestrata up`."
         raise KubestrataError(f"the cluster has no service account {namespace}/{name}.{hint}")
-    deadline = time.monotonic() + _PATIENCE
-    while time.monotonic() < deadline:
+    for _ in attempts(_PATIENCE, 0.5):
         secrets = kube.items(f"{base}/secrets", fieldSelector=f"type={TOKEN_TYPE}")
         if not (own := [each for each in secrets if each["metadata"]["annotations"][ACCOUNT_OF_TOKEN] == name]):
             say(f"This token lasts one hour. For a lasting one, give the account {name} `token: true`.")
@@ -36,5 +35,4 @@ def _token(kube: Kube, namespace: str, name: str) -> str:
             return str(kube.request("POST", f"{base}/serviceaccounts/{name}/token", request)["status"]["token"])
         if token := own[0].get("data", {}).get("token"):
             return base64.b64decode(token).decode()
-        time.sleep(0.5)
     raise KubestrataError(f"the token of {namespace}/{name} is still empty. Check that the controller manager runs.")

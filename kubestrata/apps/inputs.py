@@ -2,11 +2,13 @@
 
 import base64
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kubestrata.apps.ownership import OWNER
+from kubestrata.base.data import Object
+from kubestrata.kube.writers import PATCHES
 from kubestrata.spec.declare.kinds import NEED_PODS
-from kubestrata.spec.declare.model import CRD, Item, Object
+from kubestrata.spec.declare.model import CRD, Item
 from kubestrata.spec.declare.namespaces import TOKEN_TYPE
 from kubestrata.spec.declare.values import merge
 from kubestrata.spec.strings import fill_secrets, secret_keys
@@ -17,10 +19,16 @@ class Inputs:
     owner: str
     sandbox: bool
     secret: Callable[[str], str]
+    _made: dict[str, tuple[Object, list[str]]] = field(default_factory=dict, repr=False)
 
     def of(self, item: Item) -> tuple[Object, list[str]]:
-        """The body, and the names of its fields that are secret."""
-        hidden = {field for field, value in item.body.items() if secret_keys(value)}
+        """The body, and the names of its fields that are secret. Callers share the body, and must not change it."""
+        if item.address not in self._made:
+            self._made[item.address] = self._make(item)
+        return self._made[item.address]
+
+    def _make(self, item: Item) -> tuple[Object, list[str]]:
+        hidden = {name for name, value in item.body.items() if secret_keys(value)}
         body: Object = fill_secrets(item.body, self.secret)
         if (body["apiVersion"], item.kind) == ("v1", "Secret"):
             # The server keeps no stringData, so a changed or removed key would go unseen.
@@ -36,7 +44,7 @@ class Inputs:
         # Without force, a field that someone changed by hand is a conflict instead of a difference.
         marks = {"pulumi.com/patchForce": "true"}
         if item.patch:
-            marks["pulumi.com/patchFieldManager"] = "kubestrata-patch"
+            marks["pulumi.com/patchFieldManager"] = PATCHES
         needs_pods = item.kind in NEED_PODS
         wait_for = "condition=Established" if item.kind == CRD else item.wait_for
         if wait_for and not (needs_pods and self.sandbox):

@@ -4,15 +4,22 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from kubestrata.base.data import Object
 from kubestrata.kube.live import LiveObjects
-from kubestrata.spec.declare.model import Object, address_of
+from kubestrata.spec.declare.model import address_of
 
 OWNER = "kubestrata/owner"
-_RELEASE = "meta.helm.sh/release-name"
+RELEASE, RELEASE_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 
 
 def annotations(body: Mapping[str, Any]) -> dict[str, str]:
     return dict(body["metadata"].get("annotations") or {})
+
+
+def release_of(found: Object) -> str | None:
+    """The address of the Helm release that the object says it is part of."""
+    marks = annotations(found)
+    return f"release/{marks.get(RELEASE_NAMESPACE)}/{marks[RELEASE]}" if marks.get(RELEASE) else None
 
 
 def not_ours(address: str, whose: str = "") -> str:
@@ -38,13 +45,13 @@ class Ownership:
         address, marks = address_of(found), annotations(found)
         if self.made(found) or address in self.adopt or address in self.matching:
             return ""
-        if release := marks.get(_RELEASE):
+        if release := marks.get(RELEASE):
             return not_ours(address, f": it is part of the Helm release {release}")
         return not_ours(address, f": it belongs to {marks[OWNER]}" if OWNER in marks else "")
 
     def is_unclaimed(self, found: Object) -> bool:
         """Neither a release nor another stack has it."""
-        return annotations(found).keys().isdisjoint((OWNER, _RELEASE))
+        return annotations(found).keys().isdisjoint((OWNER, RELEASE))
 
     def objection_now(self, live: LiveObjects, body: Mapping[str, Any]) -> str:
         found = live.find(body)

@@ -1,17 +1,18 @@
 """Asks the API server whether the access entries hold."""
 
 import re
-import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
+from kubestrata.base.data import Object
 from kubestrata.base.errors import KubestrataError
+from kubestrata.base.waiting import attempts
 from kubestrata.kube.live import LiveObjects, Served
 from kubestrata.spec.apps import QUESTION, Access
 from kubestrata.spec.base import nearest
 from kubestrata.spec.declare.access import subjects
-from kubestrata.spec.declare.model import RBAC, Object, present
+from kubestrata.spec.declare.model import RBAC, present
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 _SETTLE = 5  # seconds that the authorizer's cache and aggregated roles may lag
@@ -33,15 +34,13 @@ class Answer(NamedTuple):
 
 
 def broken_promises(live: LiveObjects, access: Mapping[str, Access]) -> list[str]:
-    deadline = time.monotonic() + _SETTLE
-    while True:
+    for _ in attempts(_SETTLE, 0.5):
         kinds = cache(lambda: list(live.all_kinds(skip_failing=True)))
         roles = cache(live.kube.get)
         broken = {name: found for name, entry in access.items() if (found := list(_check(live, kinds, roles, entry)))}
-        if not broken or time.monotonic() > deadline:
-            return [f"apps.access.{name}: {problem}" for name, problems in broken.items() for problem in problems]
-        access = {name: access[name] for name in broken}
-        time.sleep(0.5)
+        if not (access := {name: access[name] for name in broken}):
+            break
+    return [f"apps.access.{name}: {problem}" for name, problems in broken.items() for problem in problems]
 
 
 def _check(

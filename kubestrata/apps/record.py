@@ -3,9 +3,12 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
-from kubestrata.base.errors import KubestrataError
+from kubestrata.base.state import Snapshot, require_known_format
 
 FORMAT = 1
+RECORD = "record"
+# The type of a release's resource during the one update that adopts it.
+STAND_IN = "pulumi-python:dynamic/kubestrata:AdoptedRelease"
 
 
 @dataclass(frozen=True)
@@ -17,11 +20,10 @@ class AppsRecord:
     install_only: list[str] = field(default_factory=list)
 
     @classmethod
-    def read(cls, saved: dict[str, Any] | None) -> Self:
-        if not saved:
+    def read(cls, snapshot: Snapshot) -> Self:
+        if not (saved := snapshot.outputs(RECORD).get("input")):
             return cls()
-        if saved.get("format") != FORMAT:
-            raise KubestrataError("the apps' state was written by a newer release of kubestrata. Upgrade this one.")
+        require_known_format("this stack", "apps record", saved["format"], FORMAT)
         return cls(saved["cluster"], saved.get("releases") or [], saved.get("install_only") or [])
 
     def as_saved(self) -> dict[str, Any]:

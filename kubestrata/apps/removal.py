@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from kubestrata.apps.ownership import annotations
+from kubestrata.apps.ownership import annotations, release_of
+from kubestrata.base.data import Object, listed
 from kubestrata.kube.live import LiveObjects, Served
-from kubestrata.spec.declare.model import Object, address_of
+from kubestrata.spec.declare.model import address_of
 
 _DERIVED = frozenset({"Event", "Endpoints", "EndpointSlice", "Lease"})
 _IN_EVERY_NAMESPACE = frozenset({("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")})
@@ -27,9 +28,8 @@ class Removal:
     def objection(self, address: str) -> str:
         if address in self.allowed or not (lost := sorted(self._lost_with(address))):
             return ""
-        more = f" and {len(lost) - _SHOWN} more" if len(lost) > _SHOWN else ""
         return (
-            f"deleting {address} would also delete {', '.join(lost[:_SHOWN])}{more}. "
+            f"deleting {address} would also delete {listed(lost, _SHOWN)}. "
             f"Keep it in the file, move those away, or consent with `apps.allow_delete: [{address}]`."
         )
 
@@ -55,5 +55,4 @@ class Removal:
         labels = metadata.get("labels") or {}
         if labels.get("owner") == "helm":
             return f"release/{metadata.get('namespace')}/{labels.get('name')}" not in self.ours
-        release = f"release/{marks.get('meta.helm.sh/release-namespace')}/{marks.get('meta.helm.sh/release-name')}"
-        return release not in self.ours or marks.get("helm.sh/resource-policy") == "keep"
+        return release_of(found) not in self.ours or marks.get("helm.sh/resource-policy") == "keep"

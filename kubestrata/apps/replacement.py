@@ -3,8 +3,8 @@
 It tries the new object under the old one's name, and gets past the refusal only if that says "field is immutable".
 """
 
+from kubestrata.base.data import Object
 from kubestrata.kube.fields import compare
-from kubestrata.spec.declare.model import Object
 
 UNTRIED = "kubestrata-replacing"
 """An annotation for previews alone. Its value is unknown, which makes the provider leave the trial out."""

@@ -31,6 +31,8 @@ class AppsSurvey:
     ownership: Ownership
     from_python: Collection[str] = ()
     """The addresses of the objects in the state that the user's Python made."""
+    stand_ins: Collection[str] = ()
+    """The releases in the state that the last update adopted."""
     revisions: dict[str, Revision] = field(default_factory=dict)
     autoscaled: set[str] = field(default_factory=set)
     adopted: list[str] = field(default_factory=list)
@@ -38,8 +40,6 @@ class AppsSurvey:
     notes: list[str] = field(default_factory=list)
     candidates: list[str] = field(default_factory=list)
     """What `apps.adopted` takes over if it proves to be as the file says."""
-    stand_ins: Collection[str] = ()
-    """The releases in the state that the last update adopted."""
 
     @cached_property
     def removal(self) -> Removal:
@@ -59,6 +59,17 @@ class AppsSurvey:
         there = {*self.adopted, *self.candidates, *self.revisions, *self.apps.adopt}
         there |= {address for address, item in self.declared.objects.items() if item.if_missing}
         return [address for address in self.declared.needs if address not in there]
+
+    @property
+    def next_record(self) -> AppsRecord:
+        kept = [address for address, release in self.declared.releases.items() if release.settings.install_only]
+        return AppsRecord(self.live.identity, sorted(self.declared.releases), sorted(kept))
+
+    @property
+    def needs_another_update(self) -> bool:
+        """The next one puts a real release in the place of each stand-in."""
+        managed = (each for each in self.declared.releases.values() if not each.settings.install_only)
+        return any(map(self.needs_a_stand_in, managed))
 
     def run(self) -> None:
         objections = [*self._objects(), *self._storage(), *self._releases(), *self._namespaces(), *self._removals()]
@@ -141,6 +152,11 @@ class AppsSurvey:
     def is_handed_over(self, release: HelmRelease) -> bool:
         last = self.revisions.get(release.address)
         return release.settings.install_only and last is not None and last.ever_deployed
+
+    def needs_a_stand_in(self, release: HelmRelease) -> bool:
+        """One that is adopted now; or one that was, and has become `install_only` before the next update."""
+        stood_in = release.address in self.stand_ins
+        return release.address in self.ownership.matching or (stood_in and self.is_handed_over(release))
 
     def _namespaces(self) -> Iterator[str]:
         """Those that declared things live in, and that the file does not make."""

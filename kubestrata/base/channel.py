@@ -1,24 +1,101 @@
-"""The side channel between the CLI and the program that the engine runs for it."""
+"""The one channel between the CLI and the program that the engine runs for it: orders go in, and a report comes back.
+
+Under plain `pulumi` there is no channel. The program then gets the default orders, and nobody reads its report.
+"""
 
 import json
 import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-SETTINGS_VARIABLE = "KUBESTRATA_PREVIEW_SETTINGS"
-REPORT_VARIABLE = "KUBESTRATA_REPORT"
-CLI_PID_VARIABLE = "KUBESTRATA_CLI_PID"
-# What a command prints after this line is its failure in words.
-FAILURE_MARK = "--- kubestrata failed ---"
+from pydantic import TypeAdapter
+
+from kubestrata.base.finding import Finding
+
+VARIABLE = "KUBESTRATA_CHANNEL"
+FAILURE_MARK = "--- kubestrata failed ---"  # what the runner prints after this line is the reason for its failure
 
 
-def tell_cli(**facts: Any) -> None:
-    """Adds to the report of this run. Under plain `pulumi` nobody listens."""
-    if path := os.environ.get(REPORT_VARIABLE):
-        with Path(path).open("a") as stream:
-            stream.write(json.dumps(facts) + "\n")
+@dataclass(frozen=True)
+class Orders:
+    """An update obeys only `empty_apps`. The others are for previews."""
+
+    settings: Sequence[str] = ()
+    """The what-if settings of `--set`."""
+    kubeconfig: str | None = field(default=None, repr=False)
+    """The kubeconfig that the cluster stack is about to publish."""
+    quiet: Sequence[str] = ()
+    """The addresses that the CLI has found unchanged, and has excluded from the engine's run."""
+    digest_python: bool = False
+    """Report a digest of each resource that the user's Python declares, for a saved plan."""
+    empty_apps: bool = False
+    """Declare no apps at all, for `destroy`."""
 
 
-def read_report(path: Path) -> dict[str, Any]:
-    lines = path.read_text().splitlines() if path.exists() else []
-    return {key: value for line in lines for key, value in json.loads(line).items()}
+@dataclass(frozen=True)
+class PlannedStep:
+    playbook: str
+    limit: tuple[str, ...]
+    reason: str
+    update: int = field(default=1, compare=False, kw_only=True)
+    text: str
+
+
+@dataclass(frozen=True)
+class ProgramReport:
+    steps: Sequence[PlannedStep] = ()
+    notes: Sequence[str] = ()
+    adopted: Sequence[str] = ()
+    repairs: Sequence[Finding] = ()
+    python_values: dict[str, str] = field(default_factory=dict)
+    again: bool = False
+    """Another update has to follow this one."""
+    stopped: bool = False
+    """The sandbox is not running."""
+    verify_access: bool = False
+    """`can` and `cannot` have to be checked once more, after the engine's deletions."""
+
+
+@dataclass(frozen=True)
+class Channel:
+    """`folder` is private, and exists only while the engine runs."""
+
+    folder: Path
+    cli_pid: int
+    orders: Orders
+
+    def variables(self) -> dict[str, str]:
+        """The orders travel in a variable, which keeps the kubeconfig off the disk. `quiet` is too long for one."""
+        (self.folder / "quiet").write_text(json.dumps(self.orders.quiet))
+        return {VARIABLE: json.dumps(asdict(replace(self, orders=replace(self.orders, quiet=()))), default=str)}
+
+    def report(self) -> ProgramReport:
+        told: dict[str, Any] = {"python_values": {}}
+        file = self.folder / "report"
+        for facts in map(json.loads, file.read_text().splitlines() if file.exists() else ()):
+            told |= facts | {"python_values": told["python_values"] | facts.get("python_values", {})}
+        return TypeAdapter(ProgramReport).validate_python(told)
+
+
+def to_cli() -> Channel | None:
+    """None under plain `pulumi`, and for a variable that an ended run has left in a shell."""
+    if not (sent := json.loads(os.environ.get(VARIABLE) or "{}")) or not Path(sent["folder"]).is_dir():
+        return None
+    return Channel(Path(sent["folder"]), sent["cli_pid"], Orders(**sent["orders"]))
+
+
+def cli_orders(*, is_preview: bool) -> Orders:
+    if not (channel := to_cli()):
+        return Orders()
+    if not is_preview:
+        return Orders(empty_apps=channel.orders.empty_apps)
+    return replace(channel.orders, quiet=json.loads((channel.folder / "quiet").read_text()))
+
+
+def tell_cli(report: ProgramReport) -> None:
+    """Adds the fields that are set to the report of this run."""
+    if channel := to_cli():
+        with (channel.folder / "report").open("a") as stream:
+            stream.write(json.dumps({name: value for name, value in asdict(report).items() if value}) + "\n")

@@ -3,6 +3,7 @@
 import shutil
 import sys
 import threading
+import time
 
 _lock = threading.Lock()
 _CLEAR = "\r\x1b[K"
@@ -21,3 +22,16 @@ def status(text: str = "") -> None:
             print(f"{_CLEAR}{line}", end="", file=sys.stderr, flush=True)
         elif text:
             print(f"  {text}", file=sys.stderr, flush=True)
+
+
+class Ticker:
+    """Lets a line through every so many seconds."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._last = time.monotonic()
+
+    def tick(self, line: str) -> None:
+        if time.monotonic() - self._last >= self._seconds:
+            self._last = time.monotonic()
+            say(line)

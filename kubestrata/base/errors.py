@@ -18,6 +18,14 @@ class Unreachable(KubestrataError):
     """A server could not be asked, so nothing is known about it."""
 
 
+class ApiError(KubestrataError):
+    """Kubernetes or Proxmox answered with an error."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class Refused(KubestrataError):
     """The declared change would harm the cluster. Nothing was done."""
 

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 MASK = "[secret]"
+PRESENT = "present"
 DriftLayer = Literal["machines", "cluster", "apps"]
 
 

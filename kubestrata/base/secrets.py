@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from kubestrata.base.errors import KubestrataError
 
@@ -12,6 +13,11 @@ SSH_KEY = "ssh_key"
 PROXMOX_TOKEN = "proxmox_api_token"
 # The cluster stack asks for these by itself; no file has to mention them.
 IMPLICIT = (SSH_KEY, PROXMOX_TOKEN)
+
+
+def in_namespace(config: Mapping[str, Any], namespace: str = CONFIG_NAMESPACE) -> dict[str, str]:
+    """The values of a stack's configuration keys `namespace:NAME`, by NAME."""
+    return {key.partition(":")[2]: str(value) for key, value in config.items() if key.startswith(f"{namespace}:")}
 
 
 def variable(key: str) -> str:

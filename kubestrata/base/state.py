@@ -1,6 +1,90 @@
-"""Pulumi's names for resources."""
+"""Reads a stack's saved state. The CLI and the program fetch it in different ways, and both end up with a Snapshot."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from kubestrata.base.errors import Refused
+
+SECRET_MARK = "4dabf18193072939515e22adb298388d"  # the key by which Pulumi marks a secret value
 
 
 def name_of(urn: str) -> str:
-    """For our own resources this is the address."""
+    """A resource's name. For our own resources this is the address, such as `vm/cp-1`."""
     return urn.split("::", 3)[3]
+
+
+def require_known_format(holder: str, record: str, found: float, known: int) -> None:
+    """Call this before reading anything else of a record: a newer format may give the same keys another meaning."""
+    if found > known:
+        raise Refused(
+            f"{holder} was written by a newer kubestrata ({record} format {found:g}; this release reads up to "
+            f"{known}). Upgrade kubestrata."
+        )
+
+
+class SavedResource:
+    """`inputs` and `outputs` have secrets in the clear and unmarked, or None for each that was not decrypted."""
+
+    def __init__(self, raw: Mapping[str, Any]) -> None:
+        self.raw = raw
+        self.urn: str = raw["urn"]
+        self.type: str = raw["type"]
+        self.name = name_of(self.urn)
+
+    @cached_property
+    def inputs(self) -> dict[str, Any]:
+        return _opened(self.raw.get("inputs")) or {}
+
+    @cached_property
+    def outputs(self) -> dict[str, Any]:
+        return _opened(self.raw.get("outputs")) or {}
+
+
+@dataclass(frozen=True)
+class Snapshot(Mapping[str, SavedResource]):
+    """The resources by name. The user's Python may give several one name, and `resources` lists them all."""
+
+    resources: Sequence[SavedResource] = field(default=(), repr=False)
+    is_busy: bool = False
+    """Whether an update had begun operations and not ended them."""
+    written: str = ""
+
+    @cached_property
+    def _by_name(self) -> dict[str, SavedResource]:
+        return {each.name: each for each in reversed(self.resources)}
+
+    def __getitem__(self, name: str) -> SavedResource:
+        return self._by_name[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return reversed(self._by_name)
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def outputs(self, name: str) -> dict[str, Any]:
+        """Empty if there is no such resource."""
+        return self[name].outputs if name in self else {}
+
+    def of_kind(self, kind: str) -> dict[str, dict[str, Any]]:
+        """The outputs of each resource named `kind/NAME`, by NAME."""
+        return {name.partition("/")[2]: self[name].outputs for name in self if name.startswith(f"{kind}/")}
+
+    @property
+    def in_kubernetes(self) -> list[SavedResource]:
+        return [each for each in self.resources if each.type.startswith("kubernetes:")]
+
+    @property
+    def stack_outputs(self) -> dict[str, Any]:
+        return next((each.outputs for each in self.resources if each.type == "pulumi:pulumi:Stack"), {})
+
+
+def _opened(value: Any) -> Any:
+    if isinstance(value, dict):
+        if SECRET_MARK in value:
+            return _opened(json.loads(value.get("plaintext", "null")))
+        return {key: _opened(item) for key, item in value.items()}
+    return [_opened(item) for item in value] if isinstance(value, list) else value

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from kubestrata.base.console import status
 from kubestrata.base.errors import KubestrataError, Refused
+from kubestrata.base.state import Snapshot
 from kubestrata.engine.session import Session
 from kubestrata.hosts.surroundings import machine_identity
 from kubestrata.runner.job import Job
@@ -12,9 +13,9 @@ from kubestrata.runner.live import LiveCluster, open_live
 
 
 @contextlib.contextmanager
-def live_cluster(session: Session) -> Iterator[LiveCluster]:
+def live_cluster(session: Session, saved: Snapshot | None = None) -> Iterator[LiveCluster]:
     stack, name = session.stack("cluster"), session.spec.name
-    job = Job.from_state(name, stack.resources())
+    job = Job.from_state(name, saved or stack.snapshot())
     state = job.record.target
     if state.sandbox or state.version is None:
         raise KubestrataError(f"this is for clusters that kubespray installed, and {name} is not one.")

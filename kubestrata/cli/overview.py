@@ -1,14 +1,13 @@
 """What `status` shows, read from the API server."""
 
-import base64
 import datetime
-import gzip
-import json
 from typing import Any
 
+from kubestrata.base.data import Object
+from kubestrata.drift.nodes import NODES, is_ready
+from kubestrata.helm.revisions import content_of
 from kubestrata.kube.certificates import certificates_of
-from kubestrata.kube.client import Kube, Object
-from kubestrata.runner.nodes import NODES, is_ready
+from kubestrata.kube.client import Kube
 
 _ROLE = "node-role.kubernetes.io/"
 
@@ -39,7 +38,7 @@ def _releases(kube: Kube) -> list[dict[str, Any]]:
     latest = {}
     secrets = kube.items("/api/v1/secrets", labelSelector="owner=helm,status!=superseded")
     for secret in sorted(secrets, key=lambda each: int(each["metadata"]["labels"]["version"])):
-        release = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"]))))
+        release = content_of(secret)
         chart = release["chart"]["metadata"]
         latest[release["namespace"], release["name"]] = {
             "release": release["name"],

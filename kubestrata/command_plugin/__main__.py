@@ -8,8 +8,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
-from pulumi.runtime.proto import engine_pb2_grpc, provider_pb2_grpc
 
+from kubestrata.base.sdk import engine_pb2_grpc, provider_pb2_grpc
 from kubestrata.command_plugin.provider import CommandProvider
 
 # The engine's own limit. A command's whole output travels in one message.

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kubestrata.command_plugin.values import Properties, is_unknown, revealed
+from kubestrata.base.data import Object
+from kubestrata.command_plugin.values import is_unknown, revealed
 
 LOGGED_STREAMS = {"stdoutAndStderr": ("stdout", "stderr"), "stdout": ("stdout",), "stderr": ("stderr",), "none": ()}
 WAY_OUT = (
@@ -26,12 +27,12 @@ _SHAPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
 }
 
 
-def declared(properties: Properties) -> Properties:
+def declared(properties: Object) -> Object:
     """Without nulls, and without the engine's own keys."""
     return {key: value for key, value in properties.items() if value is not None and not key.startswith("__")}
 
 
-def faults(inputs: Properties) -> Iterator[tuple[str, str]]:
+def faults(inputs: Object) -> Iterator[tuple[str, str]]:
     for key, value in revealed(inputs).items():
         if key not in _SHAPES:
             yield key, f"kubestrata's stand-in command plugin does not support {key}. {WAY_OUT}"

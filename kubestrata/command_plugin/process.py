@@ -9,9 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
+from kubestrata.base.data import Object
 from kubestrata.base.errors import KubestrataError
 from kubestrata.command_plugin.inputs import LOGGED_STREAMS
-from kubestrata.command_plugin.values import Properties
 
 _STREAMS = ("stdout", "stderr")
 
@@ -23,7 +23,7 @@ class CommandFailed(KubestrataError):
         super().__init__(f"{cause}: running {json.dumps(script, ensure_ascii=False)}:\n{output}")
 
 
-def run(script: str, state: Properties, log: Callable[[str], None], stopped: Callable[[], bool]) -> Properties:
+def run(script: str, state: Object, log: Callable[[str], None], stopped: Callable[[], bool]) -> Object:
     """Returns `stdout` and `stderr`. `state` holds the inputs and the last run's outputs, with secrets revealed."""
     process = _start(script, state)
     lines: list[tuple[str, str]] = []
@@ -59,7 +59,7 @@ def run(script: str, state: Properties, log: Callable[[str], None], stopped: Cal
     return {name: "".join(line for stream, line in lines if stream == name).removesuffix("\n") for name in _STREAMS}
 
 
-def _start(script: str, state: Properties) -> "subprocess.Popen[bytes]":
+def _start(script: str, state: Object) -> "subprocess.Popen[bytes]":
     arguments = [*(state.get("interpreter") or ["/bin/sh", "-c"]), script]
     environment = os.environ | (state.get("environment") or {})
     if state.get("addPreviousOutputInEnv") is not False:

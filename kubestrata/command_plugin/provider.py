@@ -8,10 +8,11 @@ from typing import Any, NoReturn
 
 import grpc
 from google.protobuf import empty_pb2, json_format, struct_pb2
-from pulumi.runtime.proto import engine_pb2, plugin_pb2, provider_pb2, provider_pb2_grpc
 
+from kubestrata.base.data import Object
+from kubestrata.base.sdk import WIRE_UNKNOWN, engine_pb2, plugin_pb2, provider_pb2, provider_pb2_grpc
 from kubestrata.command_plugin import inputs, process
-from kubestrata.command_plugin.values import UNKNOWN, Properties, differences, has_unknown, revealed
+from kubestrata.command_plugin.values import differences, has_unknown, revealed
 
 TYPE = "command:local:Command"
 VERSION = "1.2.1"
@@ -69,7 +70,7 @@ class CommandProvider(provider_pb2_grpc.ResourceProviderServicer):
         identifier = _name(request.urn, context) + secrets.token_hex(4)
         state = _read(request.properties) | {"stdout": "", "stderr": ""}
         if request.preview:
-            state |= {"stdout": UNKNOWN, "stderr": UNKNOWN}
+            state |= {"stdout": WIRE_UNKNOWN, "stderr": WIRE_UNKNOWN}
         else:
             state |= self._run(state.get("create"), state, request, context)
         return provider_pb2.CreateResponse(id=identifier, properties=_struct(state))
@@ -86,7 +87,7 @@ class CommandProvider(provider_pb2_grpc.ResourceProviderServicer):
             state |= self._run(state.get("update", state.get("create")), state, request, context)
         # As with the maker's plugin, an input that is only added leaves the old outputs in the preview.
         elif has_unknown(news) or any(revealed(news.get(key)) != old for key, old in olds.items()):
-            state |= dict.fromkeys(previous, UNKNOWN)
+            state |= dict.fromkeys(previous, WIRE_UNKNOWN)
         return provider_pb2.UpdateResponse(properties=_struct(state))
 
     def Delete(self, request: Any, context: Any) -> Any:
@@ -95,7 +96,7 @@ class CommandProvider(provider_pb2_grpc.ResourceProviderServicer):
         self._run(state.get("delete"), state, request, context)
         return empty_pb2.Empty()
 
-    def _run(self, script: Any, state: Properties, request: Any, context: Any) -> Properties:
+    def _run(self, script: Any, state: Object, request: Any, context: Any) -> Object:
         if revealed(script) is None:
             return {}
         deadline = time.monotonic() + (request.timeout or float("inf"))
@@ -132,11 +133,11 @@ def _fail(message: str, context: Any) -> NoReturn:
     raise AssertionError("abort returned")
 
 
-def _read(struct: Any) -> Properties:
+def _read(struct: Any) -> Object:
     return dict(json_format.MessageToDict(struct))
 
 
-def _struct(properties: Properties) -> Any:
+def _struct(properties: Object) -> Any:
     struct = struct_pb2.Struct()
     struct.update(properties)
     return struct

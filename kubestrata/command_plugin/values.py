@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pulumi.runtime import rpc
+from kubestrata.base.sdk import WIRE_UNKNOWN
+from kubestrata.base.state import SECRET_MARK
 
-Properties = dict[str, Any]
-
-UNKNOWN: str = rpc.UNKNOWN
 # The engine has a marker for each type of unknown: string, bool, number, array, asset, archive, object.
 _UNKNOWNS = {
-    UNKNOWN,
+    WIRE_UNKNOWN,
     "1c4a061d-8072-4f0a-a4cb-0ff528b18fe7",
     "3eeb2bf0-c639-47a8-9e75-3b44932eb421",
     "6a19a0b0-7e62-4c92-b797-7f8e31da9cc2",
@@ -18,7 +16,6 @@ _UNKNOWNS = {
     "e48ece36-62e2-4504-bad9-02848725956a",
     "dd056dcd-154b-4c76-9bd3-c8f88648b5ff",
 }
-_SIGNATURE = "4dabf18193072939515e22adb298388d"
 _SECRET = "1b47061264138c4ac30d75fd1eb44270"
 
 
@@ -36,7 +33,7 @@ def revealed(value: Any) -> Any:
     if isinstance(value, list):
         return [revealed(item) for item in value]
     if isinstance(value, dict):
-        if value.get(_SIGNATURE) == _SECRET:
+        if value.get(SECRET_MARK) == _SECRET:
             return revealed(value.get("value"))
         return {key: revealed(item) for key, item in value.items()}
     return value
@@ -47,7 +44,7 @@ def differences(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, str]]
     if old is None or new is None:
         if old is not new:
             yield path, "ADD" if old is None else "DELETE"
-    elif all(isinstance(side, dict) and _SIGNATURE not in side for side in (old, new)):
+    elif all(isinstance(side, dict) and SECRET_MARK not in side for side in (old, new)):
         for key in old | new:
             yield from differences(old.get(key), new.get(key), _child(path, key))
     elif isinstance(old, list) and isinstance(new, list):

@@ -20,15 +20,14 @@ def check_capacity(datacenter: Datacenter, machines: Collection[Machine]) -> Ite
 def _check_host(datacenter: Datacenter, host: str, machines: list[Machine]) -> Iterator[Diagnosis]:
     figures = datacenter.hosts[host]
     if "maxmem" not in figures:
-        yield Diagnosis(
-            "warn", "capacity", f"the memory of {host} is unknown. Sys.Audit on /nodes/{host} would show it."
-        )
+        text = f"the memory of {host} is unknown. Sys.Audit on /nodes/{host} would show it."
+        yield Diagnosis("warn", "capacity", text)
         return
     for machine in machines:
         if machine.vm.cores > figures["maxcpu"]:
             text = f"{machine.node.name} cannot start with {machine.vm.cores} cores: {host} has {figures['maxcpu']}."
             yield Diagnosis("FAIL", "capacity", text)
-    in_use = sum(machine.live.memory for machine in machines if machine.live and machine.live.guest.running)
+    in_use = sum(each.live.setting("memory") for each in machines if each.live and each.live.guest.running)
     needed = max(sum(machine.vm.memory for machine in machines) - in_use, 0) * 2**20
     free = figures["maxmem"] - figures["mem"]
     text = f"{host} needs {needed / _GIB:.1f} GiB more memory, and has {free / _GIB:.1f} GiB free"

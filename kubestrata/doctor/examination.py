@@ -1,40 +1,38 @@
 """Runs every check for one cluster."""
 
+import shutil
 from collections.abc import Iterator
-from typing import Any
 
+from kubestrata import toolchain
 from kubestrata.base.errors import KubestrataError, ToolError
 from kubestrata.base.secrets import Secrets
+from kubestrata.base.state import Snapshot
 from kubestrata.doctor.diagnosis import Diagnosis
 from kubestrata.doctor.proxmox import check_proxmox
 from kubestrata.doctor.ssh import check_ssh
-from kubestrata.doctor.tools import check_tools
-from kubestrata.engine.session import Session
-from kubestrata.hosts.ssh import BASTION
-from kubestrata.proxmox.saved import outputs_by_name, recall
-from kubestrata.runner.job import host_key_address
-from kubestrata.spec.load import LAYERS
+from kubestrata.engine.session import Session, plugins
+from kubestrata.kubespray import review
+from kubestrata.proxmox.saved import SavedVms
+from kubestrata.runner.job import pinned_host_keys
+from kubestrata.spec.load import LAYERS, Spec
 
 
 def examine(session: Session) -> Iterator[Diagnosis]:
     spec = session.spec
     yield from check_tools(spec)
-    saved: dict[str, dict[str, Any]] = {}
-    secrets = Secrets(spec.name)
+    saved, secrets = Snapshot(), Secrets(spec.name)
     try:
         stack = session.stack("cluster")
-        saved = outputs_by_name(stack.resources())
+        saved = stack.snapshot()
         secrets = stack.secrets()
         yield from _check_secrets(session)
     except ToolError:
         yield Diagnosis("warn", "state", "cannot be read without the tools, so the checks below take every VM for new.")
     except KubestrataError as error:
         yield Diagnosis("FAIL", "state", str(error))
-    memory = recall(saved)
+    memory = SavedVms.read(saved)
     yield from check_proxmox(spec, secrets, memory)
-    names = (BASTION, *(node.name for node in spec.nodes))
-    host_keys = {name: key for name in names if (key := saved.get(host_key_address(name), {}).get("key"))}
-    yield from check_ssh(spec, secrets, host_keys, memory.tracked)
+    yield from check_ssh(spec, secrets, pinned_host_keys(saved), memory.tracked)
 
 
 def _check_secrets(session: Session) -> Iterator[Diagnosis]:
@@ -46,3 +44,20 @@ def _check_secrets(session: Session) -> Iterator[Diagnosis]:
                 secrets.require(key)
             except KubestrataError as error:
                 yield Diagnosis("FAIL", "secrets", str(error))
+
+
+def check_tools(spec: Spec) -> Iterator[Diagnosis]:
+    """Fetches the programs that a run needs now, and not halfway through it."""
+    try:
+        toolchain.engine_environment(plugins(spec))
+        yield Diagnosis("ok", "tools", f"pulumi, with the plugins {', '.join(plugins(spec))}")
+    except KubestrataError as error:
+        yield Diagnosis("FAIL", "tools", str(error))
+    if any(node.connection == "ssh" for node in spec.nodes) and not shutil.which("ssh"):
+        yield Diagnosis("FAIL", "tools", "ssh is not on PATH. Install the OpenSSH client.")
+    try:
+        if checkout := review.checkout_of(spec):
+            review.check_versions(spec, checkout)
+            yield Diagnosis("ok", "kubespray", f"{checkout.release} has Kubernetes {spec.cluster.kubernetes_version}")
+    except KubestrataError as error:
+        yield Diagnosis("FAIL", "kubespray", str(error))

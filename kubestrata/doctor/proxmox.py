@@ -11,15 +11,15 @@ from kubestrata.base.secrets import Secrets
 from kubestrata.doctor.capacity import check_capacity
 from kubestrata.doctor.diagnosis import Diagnosis
 from kubestrata.proxmox.api import ProxmoxApi
-from kubestrata.proxmox.connection import ProxmoxConnection
 from kubestrata.proxmox.datacenter import Datacenter
-from kubestrata.proxmox.guests import options
-from kubestrata.proxmox.machine import Fate, SavedVms
+from kubestrata.proxmox.machine import Fate
 from kubestrata.proxmox.privileges import missing_grants
+from kubestrata.proxmox.saved import SavedVms
 from kubestrata.proxmox.sources import Clone
 from kubestrata.proxmox.survey import Surveyor, VmSurvey
 from kubestrata.spec.load import Spec
 from kubestrata.spec.vms.keys import Vm
+from kubestrata.spec.vms.setting import options
 
 _OLDEST = (8, 4)
 _EXPIRY_WARNING = datetime.timedelta(days=30)
@@ -29,7 +29,7 @@ def check_proxmox(spec: Spec, secrets: Secrets, memory: SavedVms) -> Iterator[Di
     if not (proxmox := spec.cluster.proxmox):
         return
     try:
-        with ProxmoxApi(ProxmoxConnection.of(proxmox), secrets, spec.root) as api:
+        with ProxmoxApi.of(spec, secrets) as api:
             yield _check_version(api)
             yield _check_certificate(api, insecure=proxmox.insecure)
             datacenter = Datacenter(api)

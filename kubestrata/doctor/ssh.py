@@ -8,7 +8,7 @@ from pathlib import Path
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.secrets import Secrets
 from kubestrata.doctor.diagnosis import Diagnosis
-from kubestrata.hosts.ssh import KEY_VARIABLE, SshAccess, Target, bastion_target, temporary_access
+from kubestrata.hosts.ssh import KEY_VARIABLE, SshAccess, Target, bastion_target, run_ssh, temporary_access
 from kubestrata.spec.load import Spec
 from kubestrata.spec.nodes import Node
 
@@ -35,16 +35,12 @@ def check_ssh(spec: Spec, secrets: Secrets, host_keys: Mapping[str, str], made: 
                 yield Diagnosis("FAIL", "ssh", f"the bastion does not let us in: {_reason(done)} Check ssh.bastion.")
                 return
             yield from filter(None, pool.map(check, nodes))
-    except (KubestrataError, FileNotFoundError) as error:
+    except KubestrataError as error:
         yield Diagnosis("FAIL", "ssh", str(error))
 
 
-def _run(*argv: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-
-
 def _ssh(access: SshAccess, target: Target, command: str, *flags: str) -> subprocess.CompletedProcess[str]:
-    return _run(*access.command(target, "-o", "ControlPath=none", *flags, trust_new=True), command)
+    return run_ssh([*access.command(target, "-o", "ControlPath=none", *flags, trust_new=True), command])
 
 
 def _reason(done: subprocess.CompletedProcess[str]) -> str:
@@ -76,9 +72,9 @@ def _check_vacant(access: SshAccess, target: Target) -> Diagnosis | None:
 
 
 def _check_key(access: SshAccess, declared: Collection[str]) -> Diagnosis:
-    held = _run("ssh-add", "-L").stdout
+    held = run_ssh(["ssh-add", "-L"]).stdout
     if (access.folder / "key").exists():
-        held += _run("ssh-keygen", "-y", "-P", "", "-f", str(access.folder / "key")).stdout
+        held += run_ssh(["ssh-keygen", "-y", "-P", "", "-f", str(access.folder / "key")]).stdout
     held += "".join(file.read_text(errors="replace") for file in Path.home().glob(".ssh/*.pub"))
     if any(key.split()[1] in held for key in declared):
         return Diagnosis("ok", "ssh", "you hold one of ssh.public_keys")

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from kubestrata.apps.survey import AppsSurvey
-from kubestrata.base.errors import Refused
+from kubestrata.base.data import Object, abridged
+from kubestrata.base.errors import ApiError, Refused
 from kubestrata.base.secrets import Secrets
 from kubestrata.drift import masking
 from kubestrata.drift.applied import Applied
@@ -14,11 +15,9 @@ from kubestrata.drift.objects import Judge
 from kubestrata.drift.releases import Installed
 from kubestrata.helm.charts import chart_path
 from kubestrata.helm.installed import chart_differences, release_values, value_differences
-from kubestrata.kube import writers
-from kubestrata.kube.client import ApiError
 from kubestrata.kube.fields import FieldDifference, as_stored, compare, differences
 from kubestrata.kube.reading import together
-from kubestrata.spec.declare.model import HelmRelease, Item, Object
+from kubestrata.spec.declare.model import HelmRelease, Item
 from kubestrata.spec.load import Spec
 from kubestrata.spec.project import Project
 from kubestrata.spec.strings import fill_secrets, secret_keys
@@ -27,9 +26,9 @@ _SHOWN = 8
 _WIDTH = 60
 
 
-def settle_adoptions(project: Project, spec: Spec, secrets: Secrets, survey: AppsSurvey) -> None:
+def settle_adoptions(spec: Spec, secrets: Secrets, survey: AppsSurvey) -> None:
     """Adds the survey's candidates to what it adopts, or raises `Refused`. It only reads."""
-    comparison = _Comparison(project, spec, secrets, survey)
+    comparison = _Comparison(spec, secrets, survey)
     objections = [
         f"{address} is not in the cluster, and the first `up` with apps.adopted only takes over. Check that this is "
         "the right cluster. Leave new things out until after that `up`, or remove apps.adopted."
@@ -40,9 +39,8 @@ def settle_adoptions(project: Project, spec: Spec, secrets: Secrets, survey: App
             survey.adopted.append(address)
             survey.ownership.matching.add(address)
         elif not address.startswith("patch/") or not survey.saved:  # later on, a new patch is meant to change things
-            more = [f"and {len(found) - _SHOWN} more"] if found[_SHOWN:] else []
             objections.append(
-                "\n  ".join([f"{address} differs from the file:", *found[:_SHOWN], *more])
+                "\n  ".join([f"{address} differs from the file:", *abridged(found, _SHOWN)])
                 + f"\n  Make the two agree, or overwrite it with `apps.adopt: [{address}]`."
             )
     if objections:
@@ -51,7 +49,6 @@ def settle_adoptions(project: Project, spec: Spec, secrets: Secrets, survey: App
 
 @dataclass
 class _Comparison:
-    project: Project
     spec: Spec
     secrets: Secrets
     survey: AppsSurvey
@@ -72,15 +69,7 @@ class _Comparison:
             item.body["spec"]["replicas"] = found["spec"]["replicas"]  # the first write is not told to leave them
         body, keys = as_stored(fill_secrets(item.body, self.secrets.require)), secret_keys(item.body)
         try:
-            after = live.kube.request(
-                "PATCH",
-                served.path(item.namespace, item.name),
-                body,
-                content_type="application/apply-patch+yaml",
-                fieldManager=writers.REPAIR,
-                force="true",
-                dryRun="All",
-            )
+            after = live.kube.apply(served.path(item.namespace, item.name), body, dryRun="All")
             changes = [each for each in compare(after, found) if not _is_meaningless(each, found)]
         except ApiError as error:
             if not (changes := differences(body, found)):
@@ -93,7 +82,7 @@ class _Comparison:
         if last.status != "deployed":
             yield f"it is {last.status}"
             return
-        chart = self.project.root / chart_path(self.project, release, self.secrets)
+        chart = self.spec.root / chart_path(Project(self.spec.root), release, self.secrets)
         yield from chart_differences(chart, last, defaults_too=release.is_local)
         yield from value_differences(release_values(release, self.secrets.require, last), last)
         yield from self._contents(release)

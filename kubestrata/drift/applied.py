@@ -7,14 +7,15 @@ of a component, which no refresh touches and no plan counts as a change.
 import base64
 import json
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from kubestrata.apps.inputs import Inputs
-from kubestrata.base.errors import KubestrataError
+from kubestrata.base.data import Object
+from kubestrata.base.state import Snapshot, require_known_format
 from kubestrata.spec.apps import Apps
-from kubestrata.spec.declare.model import Declared, Object
+from kubestrata.spec.declare.model import Declared
 from kubestrata.spec.strings import secret_keys
 
 FORMAT = 1
@@ -95,13 +96,13 @@ class Applied:
         return _pack({"format": FORMAT} | plain), _pack([self.secret_fields, self.secret_values])
 
     @classmethod
-    def read(cls, outputs: Mapping[str, Any], cluster: str) -> Self:
+    def read(cls, snapshot: Snapshot, cluster: str) -> Self:
         """Empty if nothing was recorded of that cluster."""
+        outputs = snapshot.outputs(HOLDER)
         if not isinstance(outputs.get(PLAIN), str):
             return cls(cluster)
         plain = _unpack(outputs[PLAIN])
-        if plain.pop("format") != FORMAT:
-            raise KubestrataError("the apps' state was written by a newer release of kubestrata. Upgrade this one.")
+        require_known_format("this stack", "applied objects", plain.pop("format"), FORMAT)
         if plain["cluster"] != cluster:
             return cls(cluster)
         fields, values = _unpack(outputs[SECRET]) if isinstance(outputs.get(SECRET), str) else (None, None)

@@ -1,11 +1,13 @@
-"""Observes the apps layer."""
+"""Observes the apps layer, and undoes the drift that the engine does not see."""
 
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from kubestrata.apps.ownership import release_of
 from kubestrata.apps.permissions import answers
-from kubestrata.base.errors import KubestrataError, Unreachable
+from kubestrata.base.data import Object
+from kubestrata.base.errors import ApiError, KubestrataError, Unreachable
 from kubestrata.base.finding import Finding
 from kubestrata.drift import bindings
 from kubestrata.drift.applied import CLUSTER_WIDE, Applied
@@ -13,11 +15,13 @@ from kubestrata.drift.objects import Expected, Judge, Verdict
 from kubestrata.drift.releases import Installed
 from kubestrata.kube.live import LiveObjects
 from kubestrata.kube.reading import Reader, together
-from kubestrata.spec import ignoring
 from kubestrata.spec.apps import Access
-from kubestrata.spec.declare.model import SYSTEM_NAMESPACES, Object, address_of
-from kubestrata.spec.drift import Ignore
+from kubestrata.spec.declare.model import SYSTEM_NAMESPACES, address_of
+from kubestrata.spec.drift import Ignore, covers, not_ignored, rules_for
 from kubestrata.spec.load import Spec
+
+_ROUNDS = 4
+_FIRST = ("customresourcedefinition/", "namespace/", "serviceaccount/", "secret/", "configmap/")
 
 
 @dataclass
@@ -74,7 +78,7 @@ class Observer:
             seen.verdicts += self._strays(candidates, installed, seen)
         if only is None:
             seen.others += self._access(seen)
-        seen.others = ignoring.not_ignored(seen.others, self.rules)
+        seen.others = not_ignored(seen.others, self.rules)
         return seen
 
     def _installed(self, address: str, seen: Observation) -> Installed | None:
@@ -88,7 +92,7 @@ class Observer:
         return {body["metadata"]["name"] for body in bodies} - SYSTEM_NAMESPACES
 
     def _is_ignored(self, address: str) -> bool:
-        return ignoring.covers(ignoring.rules_for(self.rules, address), None)
+        return covers(rules_for(self.rules, address), None)
 
     def _bindings(self, reader: Reader) -> Iterator[Object]:
         namespaces = self._namespaces
@@ -102,7 +106,7 @@ class Observer:
         unsettled = {address for address, each in installed.items() if not each.objects}
         for each in found:
             address, metadata = address_of(each), each["metadata"]
-            if address in made or bindings.release_of(each) in unsettled or bindings.is_a_controllers(each):
+            if address in made or release_of(each) in unsettled or bindings.is_a_controllers(each):
                 continue
             if "namespace" not in metadata:
                 seen.cluster_wide.append(mark := bindings.fingerprint(each))
@@ -140,3 +144,34 @@ def _noted(seen: Observation, what: str) -> Iterator[None]:
         raise
     except KubestrataError as error:
         seen.errors.append(f"{what}: {error}")
+
+
+def repair(observer: Observer, announced: Collection[str], only: Collection[str]) -> Observation:
+    """Looks again, and writes to nothing but the `announced` addresses. Ends with a look that finds them right."""
+    failures: dict[str, str] = {}
+    for _ in range(_ROUNDS):
+        seen = observer.look(only)
+        due = [each for each in seen.verdicts if each.mend and each.expected.address in announced]
+        if not due:
+            return seen
+        due.sort(key=lambda each: not each.expected.address.startswith(_FIRST))
+        failures = {each.expected.address: _write(observer, each) for each in due}
+    raise KubestrataError(
+        "\n".join(
+            f"{address} could not be repaired: {why} Put it right by hand, or add a drift.ignore rule."
+            for address, why in failures.items()
+        )
+    )
+
+
+def _write(observer: Observer, verdict: Verdict) -> str:
+    """What to say if the object turns out to be still wrong."""
+    mend, expected = verdict.mend, verdict.expected
+    assert mend
+    query = {} if mend.method == "DELETE" else {"fieldManager": mend.manager, "fieldValidation": "Ignore"}
+    try:
+        observer.live.kube.request(mend.method, mend.path, mend.body, **query)
+    except ApiError as error:
+        may_quote_a_secret = expected.body["kind"] == "Secret" or expected.owner in observer.applied.with_secrets
+        return f"the API server answers {error.status}." if may_quote_a_secret else f"{error}."
+    return "something keeps changing it."

@@ -4,21 +4,16 @@ import hashlib
 import json
 from collections.abc import Collection
 
-from kubestrata.apps.ownership import annotations
+from kubestrata.apps.ownership import release_of
+from kubestrata.base.data import Object
 from kubestrata.base.finding import Finding
 from kubestrata.drift.objects import Expected, Mend, Verdict
 from kubestrata.kube import writers
 from kubestrata.kube.fields import writers_of
-from kubestrata.spec.declare.model import RBAC, Object, address_of
+from kubestrata.spec.declare.model import RBAC, address_of
 
 VERSION = f"{RBAC}/v1"
 _EVERYONE = ("system:anonymous", "system:authenticated", "system:unauthenticated", "system:serviceaccounts")
-
-
-def release_of(found: Object) -> str | None:
-    marks = annotations(found)
-    name = marks.get("meta.helm.sh/release-name")
-    return f"release/{marks.get('meta.helm.sh/release-namespace')}/{name}" if name else None
 
 
 def is_a_controllers(found: Object) -> bool:

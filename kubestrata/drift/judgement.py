@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from kubestrata.base.data import Object
 from kubestrata.kube import writers
-from kubestrata.kube.fields import FieldDifference, Object, Writer, writers_of
+from kubestrata.kube.fields import FieldDifference, Writer, writers_of
 
 # Notes of kubectl's. Taking the second one away would restart the pods once more.
 _BOOKKEEPING = (

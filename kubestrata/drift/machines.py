@@ -1,6 +1,5 @@
 """The VMs: one list of them all, then one read of each one's settings."""
 
-import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -9,40 +8,32 @@ from typing import Any
 from kubestrata.base.errors import KubestrataError, Unreachable
 from kubestrata.base.finding import Finding
 from kubestrata.base.secrets import Secrets
-from kubestrata.base.state import name_of
+from kubestrata.base.state import Snapshot
 from kubestrata.proxmox import repairs, settings
 from kubestrata.proxmox.api import ProxmoxApi
-from kubestrata.proxmox.connection import ProxmoxConnection
 from kubestrata.proxmox.datacenter import Datacenter
 from kubestrata.proxmox.guests import Guest, LiveVm
 from kubestrata.proxmox.history import last_change
-from kubestrata.proxmox.machine import Fate, Machine, SavedVms, VmRecord
-from kubestrata.proxmox.saved import outputs_by_name, recall
-from kubestrata.proxmox.settings import SettingDifference, Settings
+from kubestrata.proxmox.machine import Fate, Machine
+from kubestrata.proxmox.saved import SavedVms, VmRecord
+from kubestrata.proxmox.settings import SettingDifference
 from kubestrata.spec.load import Spec
 
 _READERS = 8
 
 
-def observe_machines(spec: Spec, secrets: Secrets, resources: list[dict[str, Any]]) -> list[Finding]:
-    """`resources` are those of the cluster stack's exported state. Raises if any VM cannot be looked at."""
-    memory = recall(outputs_by_name(resources))
+def observe_machines(spec: Spec, secrets: Secrets, saved: Snapshot) -> list[Finding]:
+    """Raises if any VM cannot be looked at."""
+    memory = SavedVms.read(saved)
     if not memory.records:
         return []
     if not spec.cluster.proxmox:
         raise KubestrataError("the stack has VMs, but the file has no cluster.proxmox to reach them by. Put it back.")
-    inputs = {name_of(resource["urn"]): resource.get("inputs") or {} for resource in resources}
-    with (
-        ProxmoxApi(ProxmoxConnection.of(spec.cluster.proxmox), secrets, spec.root) as api,
-        ThreadPoolExecutor(_READERS) as pool,
-    ):
+    with ProxmoxApi.of(spec, secrets) as api, ThreadPoolExecutor(_READERS) as pool:
         datacenter = Datacenter(api)
         observer = _Observer(spec, datacenter, memory, datacenter.guests)
-
-        def observe(name: str) -> list[Finding]:
-            return list(observer.findings(name, _python_names(inputs.get(f"vm/{name}", {}))))
-
-        return [finding for found in pool.map(observe, sorted(memory.records)) for finding in found]
+        found = pool.map(lambda name: list(observer.findings(name)), sorted(memory.records))
+        return [finding for findings in found for finding in findings]
 
 
 @dataclass(frozen=True)
@@ -52,14 +43,11 @@ class _Observer:
     memory: SavedVms
     guests: dict[int, Guest]
 
-    def findings(self, name: str, inputs: dict[str, Any]) -> Iterator[Finding]:
+    def findings(self, name: str) -> Iterator[Finding]:
         record = self.memory.records[name]
-        # The first release kept no settings beside the provider's inputs, which a refresh overwrites.
-        boot = record.boot or next(iter(inputs.get("boot_orders") or ()), "scsi0")
-        applied = record.settings or (inputs and settings.from_inputs(inputs, boot, record.network, adopted=False))
         guest = self._guest(name, record.vm_id)
         states = self.datacenter.upcoming_and_in_effect(guest) if guest and not guest.is_container else None
-        hosts = [host for host in (applied.get("host"), guest and guest.host) if host]
+        hosts = [host for host in (record.settings["host"], guest and guest.host) if host]
 
         def finding(field: str | None, declared: Any, live: Any, advice: str) -> Finding:
             user, time = last_change(self.datacenter, record.vm_id, hosts, field)
@@ -71,8 +59,8 @@ class _Observer:
             way = f"Restore it from a backup, remove the node, or ask for generation: {record.generation + 1}."
             yield finding(None, {"id": record.vm_id}, None, taken + way)
             return
-        for each in self._differences(name, record, applied, boot, *states):
-            yield finding(each.field, each.declared, each.live, repairs.advice(each, record.vm_id, boot))
+        for each in self._differences(name, record, *states):
+            yield finding(each.field, each.declared, each.live, repairs.advice(each, record.vm_id, record.boot))
 
     def _guest(self, name: str, vm_id: int) -> Guest | None:
         guest = self.guests.get(vm_id)
@@ -87,10 +75,9 @@ class _Observer:
         # The cluster's list lags behind, and knows nothing while a host's status daemon is down.
         return replace(guest, running=self.datacenter.api.get(f"{guest.path}/status/current")["status"] == "running")
 
-    def _differences(
-        self, name: str, record: VmRecord, applied: Settings, boot: str, upcoming: LiveVm, in_effect: LiveVm
-    ) -> list[SettingDifference]:
+    def _differences(self, name: str, record: VmRecord, upcoming: LiveVm, in_effect: LiveVm) -> list[SettingDifference]:
         """A change counts both while it waits for a restart, and while its undoing does."""
+        applied, boot = record.settings, record.boot
         found: dict[str, SettingDifference] = {}
         for vm in (upcoming, in_effect) if upcoming.guest.running else (upcoming,):
             for each in settings.differences(applied, settings.from_proxmox(vm, boot, adopted=bool(record.adoption))):
@@ -105,12 +92,6 @@ class _Observer:
         if not node or not found:
             return list(found.values())
         wanted = replace(VmRecord.of(self.spec.cluster, node), adoption=record.adoption)
-        machine = Machine(node, Fate.KEEP, upcoming.guest.host, wanted, replace(record, boot=boot), live=upcoming)
+        machine = Machine(node, Fate.KEEP, upcoming.guest.host, wanted, record, live=upcoming)
         declared = repairs.declared_settings(machine, self.spec.cluster)
         return [each for each in found.values() if not repairs.is_declared_now(machine, declared, each)]
-
-
-def _python_names(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {re.sub("(?=[A-Z])", "_", key).lower(): _python_names(value) for key, value in data.items()}
-    return [_python_names(item) for item in data] if isinstance(data, list) else data

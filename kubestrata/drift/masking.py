@@ -5,8 +5,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from kubestrata.base.data import Object
 from kubestrata.base.finding import MASK
-from kubestrata.kube.fields import FieldDifference, Object
+from kubestrata.kube.fields import FieldDifference
 
 
 def shown(each: FieldDifference, live: Object, secrets: Sequence[str] | None, *, with_secrets: bool) -> tuple[Any, Any]:

@@ -2,42 +2,57 @@
 
 import datetime
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import Any
 
-from kubestrata.base.finding import Finding
-from kubestrata.drift.objects import PRESENT
+from kubestrata.base.data import Object, dig
+from kubestrata.base.finding import PRESENT, Finding
 from kubestrata.kube import certificates, writers
-from kubestrata.kube.client import Kube, Object
+from kubestrata.kube.client import Kube
 from kubestrata.kube.fields import compare, writers_of
 from kubestrata.lifecycle.state import ClusterState, Member
 
+Who = tuple[str | None, str | None]  # who made a change, and when
+NODES = "/api/v1/nodes"
 _SOON = datetime.timedelta(days=30)
 # Kubernetes, its network plugins and its autoscaler set these for themselves.
 _THEIRS = re.compile(r"([-\w.]+\.)?(kubernetes|k8s|cilium)\.io/|\w+ByClusterAutoscaler")
 
 
 def observe_nodes(kube: Kube, state: ClusterState) -> Iterator[Finding]:
-    running = _plain(kube.request("GET", "/version")["gitVersion"])
+    running = re.split("[-+]", kube.request("GET", "/version")["gitVersion"].removeprefix("v"))[0]
     if running != state.version:
         advice = "Someone upgraded it by other means. Declare that version."
         yield Finding(
             "cluster", "Cluster", None, "api", "version", state.version, running, "cluster/api", advice=advice
         )
-    if state.sandbox:
-        return
-    found = {node["metadata"]["name"]: node for node in kube.items("/api/v1/nodes")}
-    for member in (member for member in state.members if member.is_node):
+    if not state.sandbox:
+        yield from judge_nodes(kube.items(NODES), state.members, state.version)
+
+
+def judge_nodes(nodes: Iterable[Object], members: Iterable[Member], version: str | None) -> Iterator[Finding]:
+    """How the cluster's Node objects differ from these members. Drift, adoption and each step's check all ask this."""
+    found = {node["metadata"]["name"]: node for node in nodes}
+    for member in (member for member in members if member.is_node):
         if node := found.pop(member.name, None):
-            yield from _health(node, state.version)
+            yield from _health(node, version)
             yield from _labels(node, member)
             yield from _taints(node, member)
         else:
             advice = "Restart its kubelet, or raise the node's generation to replace it."
-            yield _finding(member.name, None, PRESENT, None, advice=advice)
+            yield _finding(member.name, None, PRESENT, None, way=advice)
     for name, node in found.items():
         advice = "Delete the node, or add a drift.ignore rule."
-        yield _finding(name, None, None, PRESENT, at=node["metadata"].get("creationTimestamp"), advice=advice)
+        yield _finding(name, None, None, PRESENT, (None, node["metadata"].get("creationTimestamp")), advice)
+
+
+def is_ready(node: Object | None) -> bool:
+    return _readiness(node).get("status") == "True"
+
+
+def _readiness(node: Object | None) -> Object:
+    return next((each for each in dig(node, "status", "conditions") or () if each["type"] == "Ready"), {})
 
 
 def observe_certificates(kubeconfig: str, *, renewable: bool) -> Iterator[Finding]:
@@ -53,39 +68,24 @@ def observe_certificates(kubeconfig: str, *, renewable: bool) -> Iterator[Findin
             yield Finding("cluster", "Certificate", None, name, *facts, repairable=repairable, advice=advice)
 
 
-def _plain(version: str) -> str:
-    return re.split("[-+]", version.removeprefix("v"))[0]
+def _finding(name: str, field: str | None, declared: Any, live: Any, who: Who = (None, None), way: str = "") -> Finding:
+    return Finding("cluster", "Node", None, name, field, declared, live, f"node/{name}", *who, not way, None, way)
 
 
-def _finding(
-    name: str,
-    field: str | None,
-    declared: object,
-    live: object,
-    by: str | None = None,
-    at: str | None = None,
-    advice: str = "",
-) -> Finding:
-    return Finding(
-        "cluster", "Node", None, name, field, declared, live, f"node/{name}", by, at, not advice, None, advice
-    )
-
-
-def _who(node: Object, field: str) -> tuple[str | None, str | None]:
+def _who(node: Object, field: str) -> Who:
     return writers.latest(each for each in writers_of(node) if f"f:{field}" in each.fields.get("f:spec", {}))
 
 
 def _health(node: Object, version: str | None) -> Iterator[Finding]:
-    finding, status = partial(_finding, node["metadata"]["name"]), node.get("status", {})
-    ready: Object = next((each for each in status.get("conditions", ()) if each["type"] == "Ready"), {})
-    if ready.get("status") != "True":
+    finding = partial(_finding, node["metadata"]["name"])
+    if not is_ready(node):
         advice = "Look at the machine and its kubelet."
-        yield finding("status", "Ready", "NotReady", at=ready.get("lastTransitionTime"), advice=advice)
+        yield finding("status", "Ready", "NotReady", (None, _readiness(node).get("lastTransitionTime")), advice)
     if node["spec"].get("unschedulable"):
         advice = "It is cordoned. When the work on it is done, `kubectl uncordon` it."
-        yield finding("spec.unschedulable", False, True, *_who(node, "unschedulable"), advice)
-    if (running := _plain(status.get("nodeInfo", {}).get("kubeletVersion", ""))) != version:
-        yield finding("version", version, running or None, advice="Put that kubelet back, or replace the node.")
+        yield finding("spec.unschedulable", False, True, _who(node, "unschedulable"), advice)
+    if (running := (dig(node, "status", "nodeInfo", "kubeletVersion") or "").removeprefix("v")) != version:
+        yield finding("version", version, running or None, way="Put that kubelet back, or replace the node.")
 
 
 def _labels(node: Object, member: Member) -> Iterator[Finding]:
@@ -95,7 +95,7 @@ def _labels(node: Object, member: Member) -> Iterator[Finding]:
         is_added = each.change == "added"
         if not is_added or (any(map(writers.is_by_hand, each.writers)) and not _THEIRS.match(str(each.path[-1]))):
             advice = "Remove it, declare it, or add a drift.ignore rule." if is_added else ""
-            yield _finding(member.name, each.field, each.declared, each.live, *writers.latest(each.writers), advice)
+            yield _finding(member.name, each.field, each.declared, each.live, writers.latest(each.writers), advice)
 
 
 def _taints(node: Object, member: Member) -> Iterator[Finding]:
@@ -108,5 +108,5 @@ def _taints(node: Object, member: Member) -> Iterator[Finding]:
         if declared.get(key) != live.get(key) and (key in declared or not _THEIRS.match(key)):
             advice = "" if key in declared else "Remove it, declare it, or add a drift.ignore rule."
             yield _finding(
-                member.name, f"spec.taints[{key}]", declared.get(key), live.get(key), *_who(node, "taints"), advice
+                member.name, f"spec.taints[{key}]", declared.get(key), live.get(key), _who(node, "taints"), advice
             )

@@ -5,21 +5,20 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-from kubestrata.base.finding import Finding
+from kubestrata.base.data import Object
+from kubestrata.base.errors import ApiError
+from kubestrata.base.finding import PRESENT, Finding
 from kubestrata.drift import judgement, masking
 from kubestrata.drift.applied import Applied
 from kubestrata.drift.from_python import PYTHON
 from kubestrata.helm import autoscaling
 from kubestrata.kube import writers
-from kubestrata.kube.client import ApiError
-from kubestrata.kube.fields import FieldDifference, Object, compare, differences, undone
+from kubestrata.kube.fields import FieldDifference, compare, differences, undone
 from kubestrata.kube.live import LiveObjects
-from kubestrata.spec import ignoring
 from kubestrata.spec.declare import storage
 from kubestrata.spec.declare.model import address_of
-from kubestrata.spec.drift import Ignore
+from kubestrata.spec.drift import Ignore, covers, rules_for
 
-PRESENT = "present"
 _OVERTAKEN = (404, 409)  # the object has changed or gone since it was read
 _TRIES = 10
 
@@ -87,14 +86,14 @@ class Judge:
 
     def _verdict(self, expected: Expected, found: Object | None) -> Verdict:
         verdict = Verdict(expected, found)
-        rules = ignoring.rules_for(self.rules, expected.address, expected.release, address_of(expected.body))
+        rules = rules_for(self.rules, expected.address, expected.release, address_of(expected.body))
         if found is None or found["metadata"].get("deletionTimestamp"):
-            if not ignoring.covers(rules, None) and not _cleans_itself_up(expected.body):
+            if not covers(rules, None) and not _cleans_itself_up(expected.body):
                 self._gone(verdict, found)
             return verdict
         suspects: list[FieldDifference] = []
         for each in self._suspects(verdict, found):
-            (verdict.ignored if ignoring.covers(rules, each.field) else suspects).append(each)
+            (verdict.ignored if covers(rules, each.field) else suspects).append(each)
         if suspects:
             self._changed(verdict, found, suspects)
         return verdict

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 import yaml
 
+from kubestrata.apps.ownership import RELEASE, RELEASE_NAMESPACE
 from kubestrata.base.errors import KubestrataError
-from kubestrata.base.finding import Finding
-from kubestrata.drift.objects import PRESENT, Expected
+from kubestrata.base.finding import PRESENT, Finding
+from kubestrata.drift.objects import Expected
 from kubestrata.helm.manifests import objects_in
 from kubestrata.helm.revisions import Revision, latest_revision, signature
 from kubestrata.kube import writers
@@ -44,7 +45,7 @@ class Installed:
             raise KubestrataError(f"the stored manifest of {address} is not YAML that can be read.") from None
         marks = {  # Helm adds these as it applies the manifest
             "labels": {"app.kubernetes.io/managed-by": "Helm"},
-            "annotations": {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace},
+            "annotations": {RELEASE: name, RELEASE_NAMESPACE: namespace},
         }
         objects = [Expected(address, merge(body, {"metadata": marks})) for body in bodies if last.status == "deployed"]
         return cls(address, last, objects, set(map(address_of, (*bodies, *hooks))))

@@ -3,67 +3,82 @@
 import contextlib
 import json
 import os
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
-from kubestrata.apps import EMPTY_VARIABLE, KUBECONFIG_VARIABLE, QUIET_VARIABLE
 from kubestrata.apps.inputs import Inputs
 from kubestrata.apps.permissions import broken_promises
 from kubestrata.apps.record import AppsRecord
+from kubestrata.base.channel import Orders, ProgramReport
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError, Unreachable
-from kubestrata.engine.adoption import plan_adoption
-from kubestrata.engine.backend import Snapshot
+from kubestrata.base.state import Snapshot
 from kubestrata.engine.environment import owner
 from kubestrata.engine.events import Change, Outcome
-from kubestrata.engine.forgetting import forget_cluster
 from kubestrata.engine.quiet import quiet_objects
 from kubestrata.engine.session import Session
+from kubestrata.engine.stack import Stack
+from kubestrata.hosts.tunnel import usable_kubeconfig
 from kubestrata.kube.client import Kube
 from kubestrata.kube.kubeconfig import existing_kubeconfig
 from kubestrata.kube.live import LiveObjects
 from kubestrata.spec.declare.model import Declared
-from kubestrata.spec.declare.section import declare
 from kubestrata.spec.strings import secret_keys
+from kubestrata.updates.apps import survey_apps
 
 _CHECKPOINTED = 50  # objects, up to which each step is saved
 _AT_ONCE = max(32, 4 * (os.cpu_count() or 1))  # the engine's own four steps a core leave a small machine waiting
 _REBUILT = "This is another cluster than the one that the apps were installed on, so their state is dropped."
+_ANCHORS = ("::pulumi:providers:kubernetes::cluster", "::pulumi:index:Stash::record")
 
 
-def plan_apps(session: Session) -> Outcome:
-    spec, stack = session.spec, session.stack("apps")
+def plan_apps(session: Session, orders: Orders) -> Outcome:
+    spec, cluster, stack = session.spec, session.stack("cluster"), session.stack("apps")
     with ThreadPoolExecutor() as pool:
-        saved = pool.submit(stack.saved.snapshot, decrypted=_has_secret_fields(_declared(session)))
-        outputs = session.cluster_outputs()
-    if not isinstance(kubeconfig := outputs.get("kubeconfig"), str):
-        return plan_adoption(session) if spec.apps.adopted else _from_the_file(session)
-    variables, snapshot = {}, saved.result() or Snapshot()
+        saved = pool.submit(stack.snapshot, decrypted=_has_secret_fields(spec.declared))
+        outputs = cluster.snapshot(decrypted=True).stack_outputs
+    if not (kubeconfig := usable_kubeconfig(spec, cluster.secrets(), outputs)):
+        if spec.apps.adopted:
+            return plan_adoption(session)
+        return _without_the_engine(session, "create", spec.declare_in_order().needs)
     if spec.cluster.kubeconfig:  # the published one may be the very one that has expired
-        variables[KUBECONFIG_VARIABLE] = kubeconfig = existing_kubeconfig(spec, session.stack("cluster").secrets())
+        orders = replace(orders, kubeconfig=(kubeconfig := existing_kubeconfig(spec, cluster.secrets())))
     with Kube(kubeconfig, directory=spec.root) as kube:
-        if _describes_another(snapshot, live := LiveObjects(kube)):
-            return _from_the_file(session, _REBUILT)
+        live = LiveObjects(kube)
+        if AppsRecord.read(saved.result()).describes_another(live.identity):
+            return _without_the_engine(session, "create", spec.declare_in_order().needs, _REBUILT)
         inputs = Inputs(owner(session.project, spec.name), bool(outputs.get("sandbox")), stack.secrets().require)
-        quiet = quiet_objects(snapshot, _declared(session).objects, inputs, live)
-    with _secrets_masked(session), tempfile.NamedTemporaryFile("w") as file:
-        json.dump(list(quiet), file)
-        file.flush()
-        return stack.preview(session.settings, variables | {QUIET_VARIABLE: file.name}, exclude=list(quiet.values()))
+        quiet = quiet_objects(saved.result(), spec.declared.objects, inputs, live)
+    with _secrets_masked(session):
+        return stack.preview(replace(orders, quiet=list(quiet)), exclude=list(quiet.values()))
+
+
+def plan_adoption(session: Session) -> Outcome:
+    """The first plan with `apps.adopted`, while the cluster stack has no kubeconfig to give the engine."""
+    spec = session.spec
+    if not spec.cluster.kubeconfig:
+        declared = spec.declare_in_order()
+        needed = {address for address, item in declared.objects.items() if item.if_missing}
+        note = "The apps are compared with the file once the cluster is adopted, before any of them is."
+        return _without_the_engine(session, "adopt", [each for each in declared.needs if each not in needed], note)
+    with Kube(existing_kubeconfig(spec, session.stack("cluster").secrets()), directory=spec.root) as kube:
+        secrets, mark = session.stack("apps").secrets(), owner(session.project, spec.name)
+        survey = survey_apps(spec, secrets, Snapshot(), LiveObjects(kube), mark)
+    return _without_the_engine(session, "adopt", survey.adopted)
 
 
 def up_apps(session: Session) -> Outcome:
     kubeconfig, stack = session.kubeconfig(), session.stack("apps")
-    if _was_rebuilt(session, kubeconfig):
+    if _was_rebuilt(session, kubeconfig, AppsRecord.read(stack.snapshot())):
         say(_REBUILT)
         forget_cluster(stack)
     # The engine rewrites the whole state for each step. Every object carries our mark, so the next `up` finds those
     # of a killed one again; what the user's Python makes need not.
-    is_large = len(_declared(session).objects) > _CHECKPOINTED and not session.spec.apps.python
+    is_large = len(session.spec.declared.objects) > _CHECKPOINTED and not session.spec.apps.python
     with _secrets_masked(session):
-        outcome = stack.up({"PULUMI_SKIP_CHECKPOINTS": "true"}, parallel=_AT_ONCE) if is_large else stack.up()
-    if outcome.report.get("verify_access"):
+        outcome = stack.up(variables={"PULUMI_SKIP_CHECKPOINTS": "true"}, parallel=_AT_ONCE) if is_large else stack.up()
+    if outcome.report.verify_access:
         with Kube(kubeconfig, directory=session.project.root) as kube:
             if broken := broken_promises(LiveObjects(kube), session.spec.apps.access):
                 raise KubestrataError("\n".join(broken))
@@ -73,49 +88,38 @@ def up_apps(session: Session) -> Outcome:
 def destroy_apps(session: Session, *, cluster_goes_too: bool) -> Outcome:
     """`cluster_goes_too` is true when the machines, or the sandbox, are about to be deleted or reset."""
     stack = session.stack("apps")
-    if not (resources := stack.resources()):
+    if not (saved := stack.snapshot()):
         return Outcome()
-    outcome = Outcome()
+    outcome, record = Outcome(), AppsRecord.read(saved)
     try:
-        gone = cluster_goes_too or _was_rebuilt(session, session.kubeconfig())
+        gone = cluster_goes_too or _was_rebuilt(session, session.kubeconfig(), record)
     except Unreachable as error:
         way_out = f"If it is gone for good, `pulumi stack rm --force {stack.name}` drops the state of its apps."
         raise Unreachable(f"{error}. {way_out}") from None
     if gone:
         # Whatever is in the cluster goes with it, and a finalizer without its controller would only hold that up.
         forget_cluster(stack)
-    elif any(resource["type"].startswith("kubernetes:") for resource in resources):
+    elif saved.in_kubernetes:
         # As an update to nothing, it has the program's refusals and the current credentials.
-        outcome = stack.up({EMPTY_VARIABLE: str(os.getpid())})
+        outcome = stack.up(Orders(empty_apps=True))
     outcome.changes += stack.destroy().changes
     return outcome
 
 
-def _was_rebuilt(session: Session, kubeconfig: str) -> bool:
+def _was_rebuilt(session: Session, kubeconfig: str, record: AppsRecord) -> bool:
     with Kube(kubeconfig, directory=session.project.root) as kube:
-        return _describes_another(session.stack("apps").saved.snapshot() or Snapshot(), LiveObjects(kube))
+        return record.describes_another(LiveObjects(kube).identity)
 
 
-def _describes_another(snapshot: Snapshot, live: LiveObjects) -> bool:
-    return AppsRecord.read(snapshot.outputs("record").get("input")).describes_another(live.identity)
-
-
-def _declared(session: Session) -> Declared:
+def _without_the_engine(session: Session, action: str, addresses: Iterable[str], note: str = "") -> Outcome:
     spec = session.spec
-    return spec.declared or declare(spec.apps, spec.root, spec.scope)
+    python = [f"What {file} adds is known once the cluster is up." for file in spec.apps.python]
+    changes = [Change(spec.stack("apps"), address, action) for address in addresses]
+    return Outcome(changes, ProgramReport(notes=[note, *python] if note else python))
 
 
 def _has_secret_fields(declared: Declared) -> bool:
     return any(item.kind == "Secret" or secret_keys(item.body) for item in declared.objects.values())
-
-
-def _from_the_file(session: Session, *notes: str) -> Outcome:
-    spec = session.spec
-    changes = [
-        Change(spec.stack("apps"), address, "create") for address in declare(spec.apps, spec.root, spec.scope).needs
-    ]
-    python = [f"What {file} adds is known once the cluster is up." for file in spec.apps.python]
-    return Outcome(changes, {"notes": [*notes, *python]})
 
 
 @contextlib.contextmanager
@@ -130,3 +134,24 @@ def _secrets_masked(session: Session) -> Iterator[None]:
             for value in filter(None, map(secrets.get, keys)):
                 text = text.replace(value, "[secret]")
         raise KubestrataError(text) from None
+
+
+def forget_cluster(stack: Stack) -> None:
+    """Drops a cluster that is gone from the state. What the user's Python made elsewhere, such as DNS, stays known."""
+    state = json.loads(stack.saved.pulumi("stack", "export"))
+    state["deployment"].pop("pending_operations", None)
+    gone: set[str] = set()
+    kept = []
+    for resource in state["deployment"].get("resources") or ():  # each comes after all that it refers to
+        if resource["urn"].endswith(_ANCHORS) or resource.get("provider", "").rpartition("::")[0] in gone:
+            gone.add(resource["urn"])
+            continue
+        for field in ("parent", "deletedWith"):
+            if resource.get(field) in gone:
+                del resource[field]
+        for needs in (resource.get("dependencies"), *resource.get("propertyDependencies", {}).values()):
+            if needs:
+                needs[:] = [urn for urn in needs if urn not in gone]
+        kept.append(resource)
+    state["deployment"]["resources"] = kept
+    stack.saved.pulumi("stack", "import", stdin=json.dumps(state))

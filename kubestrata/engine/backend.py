@@ -1,4 +1,4 @@
-"""A stack's saved state, read without Pulumi's SDK, whose import alone would take a third of a drift check."""
+"""Fetches a stack's state and secrets without Pulumi's SDK, whose import alone would take a third of a drift check."""
 
 import json
 import os
@@ -12,51 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from kubestrata.base.errors import KubestrataError
-from kubestrata.base.secrets import CONFIG_NAMESPACE, Secrets
-from kubestrata.base.state import name_of
+from kubestrata.base.secrets import Secrets, in_namespace
+from kubestrata.base.state import SavedResource, Snapshot
 from kubestrata.engine.environment import backend_folder, passphrase_file, project_settings
 from kubestrata.spec.project import Project
-
-Resource = dict[str, Any]
-_SECRET_MARK = "4dabf18193072939515e22adb298388d"
 
 
 class NoSuchStack(KubestrataError):
     pass
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    resources: list[Resource] = field(default_factory=list, repr=False)
-    is_busy: bool = False
-    """Operations had begun and not ended."""
-    written: str = ""
-
-    def outputs(self, name: str) -> dict[str, Any]:
-        """A resource's, without the secrets that are still encrypted."""
-        return next((opened(each.get("outputs", {})) for each in self.resources if name_of(each["urn"]) == name), {})
-
-    @property
-    def stack_outputs(self) -> dict[str, Any]:
-        root = (each for each in self.resources if each["type"] == "pulumi:pulumi:Stack")
-        return dict(opened(next(root, {}).get("outputs", {})))
-
-
-def is_secret(value: Any) -> bool:
-    return isinstance(value, dict) and _SECRET_MARK in value
-
-
-def holds_a_secret(value: Any) -> bool:
-    return _SECRET_MARK in json.dumps(value)
-
-
-def opened(value: Any) -> Any:
-    """An exported value with its secrets in the clear, and None for each that is encrypted."""
-    if is_secret(value):
-        return opened(json.loads(value.get("plaintext", "null")))
-    if isinstance(value, dict):
-        return {key: opened(item) for key, item in value.items()}
-    return [opened(item) for item in value] if isinstance(value, list) else value
 
 
 @dataclass(frozen=True)
@@ -81,7 +44,8 @@ class StoredStack:
             self.require_unknown()
             return None
         written = deployment.get("manifest", {}).get("time", "")
-        return Snapshot(deployment.get("resources") or [], bool(deployment.get("pending_operations")), written)
+        resources = [SavedResource(each) for each in deployment.get("resources") or ()]
+        return Snapshot(resources, bool(deployment.get("pending_operations")), written)
 
     def _exported(self, decrypted: bool) -> dict[str, Any]:
         return dict(json.loads(self.pulumi("stack", "export", *["--show-secrets"] * decrypted))["deployment"])
@@ -158,8 +122,7 @@ class _Stored(Mapping[str, str]):
         except NoSuchStack:
             self.state.require_unknown()
             return {}
-        prefix = f"{CONFIG_NAMESPACE}:"
-        return {key.removeprefix(prefix): each["value"] for key, each in config.items() if key.startswith(prefix)}
+        return in_namespace({key: each.get("value") for key, each in config.items()})
 
     def __getitem__(self, key: str) -> str:
         return self._values[key]

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.finding import DriftReport
+from kubestrata.base.state import Snapshot
 from kubestrata.engine import locks
-from kubestrata.engine.backend import Snapshot, StoredStack
+from kubestrata.engine.backend import StoredStack
 from kubestrata.engine.environment import environment
 from kubestrata.spec.project import Project
 
@@ -53,7 +54,7 @@ class _Read:
     def require_quiet(self) -> None:
         if holder := self.holder.result():
             raise self._running(f" ({holder})")
-        if (snapshot := self.snapshot.result()) and snapshot.is_busy:
+        if (snapshot := self.snapshot.result()) is not None and snapshot.is_busy:
             raise self._running()
 
     def require_unchanged(self, *, closely: bool) -> None:
@@ -61,7 +62,7 @@ class _Read:
         if holder := locks.holder(self.state):
             raise self._running(f" ({holder})")
         before, now = self.snapshot.result(), self.state.snapshot() if closely else None
-        if now and (not before or now.written != before.written):
+        if now is not None and (before is None or now.written != before.written):
             raise self._running()
 
     def _running(self, who: str = "") -> KubestrataError:

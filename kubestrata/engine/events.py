@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 from pulumi.automation import events
 
 from kubestrata.apps.replacement import UNTRIED
-from kubestrata.base.channel import FAILURE_MARK
+from kubestrata.base.channel import FAILURE_MARK, ProgramReport
+from kubestrata.base.finding import Finding
 
 _ACTIONS = {"create": "create", "update": "update", "delete": "delete", "replace": "replace", "import": "adopt"}
 _DONE = {"create": "created", "update": "updated", "delete": "deleted", "replace": "replaced", "adopt": "adopted"}
@@ -40,22 +40,21 @@ class Outcome:
     """What one preview, update or destroy of a stack did, or would do."""
 
     changes: list[Change] = field(default_factory=list)
-    report: dict[str, Any] = field(default_factory=dict)
-    """What the program said through `tell_cli`."""
+    report: ProgramReport = field(default_factory=ProgramReport)
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
 
-def as_reported(outcome: Outcome, stack: str) -> Outcome:
-    """With the repairs, which are one resource to the engine."""
+def with_repairs(outcome: Outcome, stack: str) -> Outcome:
+    """Adds a change for each repair. To the engine, all of them together are one resource."""
     changes = list(outcome.changes)
     seen = {each.address for each in changes}
-    repairs: dict[str, list[dict[str, Any]]] = {}
-    for finding in outcome.report.get("repairs", ()):
-        repairs.setdefault(finding["address"], []).append(finding)
+    repairs: dict[str, list[Finding]] = {}
+    for finding in outcome.report.repairs:
+        repairs.setdefault(finding.address, []).append(finding)
     for name, findings in repairs.items():
-        fields = tuple(each["field"] for each in findings if each["field"])
-        action = "update" if fields else "create" if findings[0]["declared"] else "delete"
+        fields = tuple(each.field for each in findings if each.field)
+        action = "update" if fields else "create" if findings[0].declared else "delete"
         changes += [] if name in seen else [Change(stack, name, action, fields)]
     return replace(outcome, changes=list(dict.fromkeys(changes)))
 
@@ -75,7 +74,7 @@ class Listener:
     """Shows what is happening now."""
     applying: bool
     outcome: Outcome = field(default_factory=Outcome)
-    read_report: Callable[[], dict[str, Any]] = dict
+    read_report: Callable[[], ProgramReport] = ProgramReport
     _failing: bool = False
     _program_ended: bool = False
     _running: dict[tuple[str, str], Change] = field(default_factory=dict)
@@ -83,7 +82,7 @@ class Listener:
     @cached_property
     def _adopted(self) -> set[str]:
         """To the engine these are created, or imported and updated. The program names them before it registers any."""
-        return set(self.read_report().get("adopted", ()))
+        return set(self.read_report().adopted)
 
     def __call__(self, event: events.EngineEvent) -> None:
         if event.diagnostic_event:

@@ -11,19 +11,19 @@ from kubestrata.apps.record import AppsRecord
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.finding import DriftReport, Finding
 from kubestrata.base.secrets import Secrets
-from kubestrata.base.state import name_of
-from kubestrata.drift.applied import HOLDER, Applied
+from kubestrata.base.state import Snapshot
+from kubestrata.drift.applied import Applied
 from kubestrata.drift.apps import Observer
 from kubestrata.drift.from_python import made_by_python, with_python_objects
 from kubestrata.drift.nodes import observe_certificates, observe_nodes
-from kubestrata.engine.backend import Snapshot, StoredStack, opened
+from kubestrata.engine.backend import StoredStack
 from kubestrata.engine.environment import owner
+from kubestrata.hosts.tunnel import usable_kubeconfig
 from kubestrata.kube.client import Kube
 from kubestrata.kube.kubeconfig import existing_kubeconfig, read_kubeconfig
 from kubestrata.kube.live import LiveObjects
-from kubestrata.lifecycle.record import ClusterRecord
-from kubestrata.spec.declare.section import declare
-from kubestrata.spec.ignoring import not_ignored
+from kubestrata.runner.job import GENERATION_VARIABLE, last_record, last_variables
+from kubestrata.spec.drift import not_ignored
 from kubestrata.spec.load import Spec
 from kubestrata.spec.strings import SECRET, secret_keys
 
@@ -38,15 +38,15 @@ class Layers:
 
     def observe(self, cluster: Snapshot | None, apps: Snapshot | None) -> None:
         name = self.spec.name
-        if not cluster or not cluster.resources:
+        if not cluster:
             raise KubestrataError(
                 f"nothing of {name} has been applied, so there is nothing to compare. Run `up` first."
             )
-        if any(name_of(each["urn"]).startswith(("vm/", "machine/")) for each in cluster.resources):
+        if any(each.startswith(("vm/", "machine/")) for each in cluster):
             with self._layer("machines") as found:
                 from kubestrata.drift.machines import observe_machines
 
-                found += observe_machines(self.spec, self._secrets(self.cluster_state), cluster.resources)
+                found += observe_machines(self.spec, self._secrets(self.cluster_state), cluster)
         if "kubeconfig" not in cluster.stack_outputs:
             if self.spec.has_kubernetes:
                 raise KubestrataError(f"the cluster of {name} is not installed yet. Run `up`.")
@@ -71,45 +71,34 @@ class Layers:
         return Secrets(self.spec.name) if self.kubeconfig_file else state.secrets()
 
     def _kubeconfig(self, cluster: Snapshot) -> str:
-        spec, outputs = self.spec, cluster.stack_outputs
+        spec = self.spec
         if self.kubeconfig_file:
             return read_kubeconfig(self.kubeconfig_file, spec.root)
         source = spec.cluster.kubeconfig
         if source and (SECRET.fullmatch(source) or (spec.root / source).exists()):  # the published one may have expired
             return existing_kubeconfig(spec, self._secrets(self.cluster_state))
-        if outputs.get("tunnel") and spec.cluster.ssh.bastion:
-            from kubestrata.hosts.ssh import open_tunnel
-
-            open_tunnel(spec, self._secrets(self.cluster_state), outputs["tunnel"])
-        return str(outputs["kubeconfig"])
+        return str(usable_kubeconfig(spec, self._secrets(self.cluster_state), cluster.stack_outputs))
 
     def _cluster(self, kube: Kube, kubeconfig: str, cluster: Snapshot) -> Iterator[Finding]:
-        text = cluster.outputs("record").get("input")
-        yield from observe_certificates(kubeconfig, renewable=bool(text) and not self.kubeconfig_file)
-        if not text:
+        record = last_record(cluster)
+        yield from observe_certificates(kubeconfig, renewable=bool(record) and not self.kubeconfig_file)
+        if not record:
             return
-        from kubestrata.runner.job import COMMAND, GENERATION_VARIABLE
-
-        record = ClusterRecord.decode(text)
-        ran = (cluster.outputs(COMMAND).get("environment") or {}).get(GENERATION_VARIABLE)
-        if ran not in (None, str(record.generation)):
+        if last_variables(cluster).get(GENERATION_VARIABLE) not in (None, str(record.generation)):
             raise KubestrataError(f"the last `up` of {self.cluster_state.name} has not finished. Run it again.")
         yield from observe_nodes(kube, record.target)
 
     def _apps(self, live: LiveObjects, snapshot: Snapshot, sandbox: bool) -> list[Finding]:
-        if not (record := AppsRecord.read(snapshot.outputs("record").get("input"))).cluster:
+        if not (record := AppsRecord.read(snapshot)).cluster:
             self.report.notes.append("No apps have been applied yet.")
             return []
         if record.describes_another(live.identity):
             raise KubestrataError(f"{live.kube.server} is another cluster than the one that the apps were put on.")
-        resources = [each for each in snapshot.resources if each["type"].startswith("kubernetes:")]
-        own = {name_of(each["urn"]) for each in resources}
-        applied = Applied.read(snapshot.outputs(HOLDER), live.identity)
+        own = {each.name for each in snapshot.in_kubernetes}
+        applied = Applied.read(snapshot, live.identity)
         if applied.with_secrets and not self.kubeconfig_file:
-            applied = Applied.read(
-                (self.apps_state.snapshot(decrypted=True) or snapshot).outputs(HOLDER), live.identity
-            )
-        declared = self.spec.declared or declare(self.spec.apps, self.spec.root, self.spec.scope)
+            applied = Applied.read(self.apps_state.snapshot(decrypted=True) or snapshot, live.identity)
+        declared = self.spec.declared
         in_file = {*declared.objects, *declared.releases}
         if (own & in_file) - applied.addresses - set(record.install_only):
             secret = self._secrets(self.apps_state).require if not self.kubeconfig_file else str
@@ -123,9 +112,8 @@ class Layers:
         unrecorded = {address for address, each in declared.releases.items() if secret_keys(each.values)}
         if unrecorded := unrecorded.difference(applied.with_secrets):
             applied = replace(applied, with_secrets=[*applied.with_secrets, *unrecorded], secret_values=None)
-        from_python = [each for each in resources if "/" not in name_of(each["urn"])]
-        known = {*in_file, *own, *made_by_python(opened(each.get("outputs", {})) for each in from_python)}
-        seen = Observer.of(self.spec, live, with_python_objects(applied, from_python), self._owner, known).look()
+        known = {*in_file, *own, *made_by_python(snapshot)}
+        seen = Observer.of(self.spec, live, with_python_objects(applied, snapshot), self._owner, known).look()
         self.report.errors += [f"apps: {error}" for error in seen.errors]
         return seen.findings
 

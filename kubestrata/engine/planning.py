@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
+from kubestrata.base.channel import Orders, PlannedStep
 from kubestrata.engine.apps import plan_apps
 from kubestrata.engine.events import Change, Outcome
-from kubestrata.engine.plans import VALUES_PREFIX
 from kubestrata.engine.session import Session
 from kubestrata.spec.load import LAYERS, Layer
 
@@ -17,7 +17,7 @@ _SIGNS = {"create": "+", "update": "~", "delete": "-", "replace": "±", "adopt":
 @dataclass
 class Plan:
     changes: list[Change] = field(default_factory=list)
-    steps: list[dict[str, Any]] = field(default_factory=list)
+    steps: list[PlannedStep] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     python_values: dict[str, str] = field(default_factory=dict, repr=False)
@@ -25,10 +25,10 @@ class Plan:
 
     def add(self, outcome: Outcome) -> None:
         self.changes += sorted(outcome.changes, key=lambda change: change.address)
-        self.steps += outcome.report.get("steps", [])
-        self.notes += outcome.report.get("notes", [])
+        self.steps += outcome.report.steps
+        self.notes += outcome.report.notes
         self.warnings += outcome.warnings
-        self.python_values |= {key: value for key, value in outcome.report.items() if key.startswith(VALUES_PREFIX)}
+        self.python_values |= outcome.report.python_values
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "python_values"}
@@ -41,7 +41,7 @@ class Plan:
                 fields = f" ({', '.join(change.fields)})" if change.fields else ""
                 lines.append(f"  {_SIGNS[change.action]} {change.action} {change.address}{fields}")
         if self.steps:
-            lines += ["Steps:", *(f"  {number}. {step['text']}" for number, step in enumerate(self.steps, 1))]
+            lines += ["Steps:", *(f"  {number}. {step.text}" for number, step in enumerate(self.steps, 1))]
         return "\n".join([*lines, *self.notes, f"{self.headline}."])
 
     @property
@@ -54,18 +54,18 @@ def layers(session: Session, only: Layer | None) -> list[Layer]:
     return [layer for layer in LAYERS if only in (None, layer) and (layer == "cluster" or session.spec.has_kubernetes)]
 
 
-def make_plan(session: Session, only: Layer | None) -> Plan:
-    plan, wanted = Plan(), layers(session, only)
+def make_plan(session: Session, only: Layer | None, *, digest_python: bool = False) -> Plan:
+    plan, wanted, orders = Plan(), layers(session, only), Orders(session.settings, digest_python=digest_python)
     # Not while the first preview makes the stack, nor where both would open the one tunnel.
     at_once = (
         len(wanted) > 1 and session.stack("cluster").settings_file.exists() and not session.spec.cluster.ssh.bastion
     )
     with ThreadPoolExecutor() as pool:
-        apps = pool.submit(plan_apps, session).result if at_once else partial(plan_apps, session)
+        apps = pool.submit(plan_apps, session, orders).result if at_once else partial(plan_apps, session, orders)
         for layer in wanted:
-            outcome = session.stack(layer).preview(session.settings) if layer == "cluster" else apps()
+            outcome = session.stack(layer).preview(orders) if layer == "cluster" else apps()
             plan.add(outcome)
-            if outcome.report.get("stopped") and only is None:
+            if outcome.report.stopped and only is None:
                 plan.notes.append("The apps can be compared once the cluster runs again.")
                 break
     return plan

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from kubestrata.apps.inputs import Inputs
-from kubestrata.base.state import name_of
-from kubestrata.engine.backend import Resource, Snapshot, opened
+from kubestrata.base.data import Object
+from kubestrata.base.state import SavedResource, Snapshot, name_of
 from kubestrata.kube.fields import differences
 from kubestrata.kube.live import LiveObjects
 from kubestrata.kube.reading import Reader
-from kubestrata.spec.declare.model import Item, Object
+from kubestrata.spec.declare.model import Item
 
 _UNSETTLED = ("delete", "initErrors", "pendingReplacement", "taint")
 _ROOM = 600_000  # bytes of URNs, which are passed as arguments
@@ -16,19 +16,19 @@ _ROOM = 600_000  # bytes of URNs, which are passed as arguments
 
 def quiet_objects(snapshot: Snapshot, items: Mapping[str, Item], inputs: Inputs, live: LiveObjects) -> dict[str, str]:
     """URNs by address, of those that are the same in the file, in the state and in the cluster."""
-    saved = {name_of(each["urn"]): each for each in snapshot.resources if each["type"].startswith("kubernetes:")}
+    saved = {each.name: each for each in snapshot.in_kubernetes}
     unchanged: dict[str, Object] = {}
     for address in saved.keys() & items.keys():
         body = inputs.of(items[address])[0]
         # A release, or an object that may be leaving, is only planned together with what depends on it.
-        needs_only_objects = all(name_of(urn) in items for urn in saved[address].get("dependencies") or ())
+        needs_only_objects = all(name_of(urn) in items for urn in saved[address].raw.get("dependencies") or ())
         if needs_only_objects and _is_saved_as(saved[address], items[address].token, body):
             unchanged[address] = body
     reader = Reader(live)
     reader.fetch(unchanged.values())
     quiet, room = {}, _ROOM
     for address, body in unchanged.items():
-        found, urn = reader.get(body) if reader.has(body) else None, saved[address]["urn"]
+        found, urn = reader.get(body) if reader.has(body) else None, saved[address].urn
         is_same = found and not found["metadata"].get("deletionTimestamp") and not differences(body, found)
         # A comma would make the URN a list, and a star a pattern.
         if is_same and not {",", "*"} & set(urn) and (room := room - len(urn)) > 0:
@@ -36,6 +36,6 @@ def quiet_objects(snapshot: Snapshot, items: Mapping[str, Item], inputs: Inputs,
     return quiet
 
 
-def _is_saved_as(resource: Resource, token: str, body: Object) -> bool:
-    is_settled = not any(resource.get(flag) for flag in _UNSETTLED)
-    return is_settled and resource["type"] == token and bool(opened(resource.get("inputs")) == body)
+def _is_saved_as(resource: SavedResource, token: str, body: Object) -> bool:
+    is_settled = not any(resource.raw.get(flag) for flag in _UNSETTLED)
+    return is_settled and resource.type == token and resource.inputs == body

@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
-from pulumi import automation
-
+from kubestrata.base import sdk
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError
 from kubestrata.engine.backend import executable
 from kubestrata.engine.environment import environment
 from kubestrata.engine.stack import Stack
-from kubestrata.hosts.ssh import open_tunnel
+from kubestrata.hosts.tunnel import usable_kubeconfig
 from kubestrata.proxmox.connection import trust_variables
 from kubestrata.spec.load import Layer, Spec, load
 from kubestrata.spec.project import Project
@@ -42,32 +40,15 @@ class Session:
     def _variables(self) -> dict[str, str]:
         return environment(self.project, plugins(self.spec)) | trust_variables(self.spec)
 
-    def _workspace(self) -> automation.LocalWorkspace:
-        """One for each stack, so that both can be previewed at once."""
-        variables = dict(self._variables)
-        # PulumiCommand's constructor looks only on this process's PATH, and the toolchain has checked the version.
-        command = object.__new__(automation.PulumiCommand)
-        command.command = executable(variables)
-        command.version = automation._cmd.sdk_version  # type: ignore[attr-defined]
-        return automation.LocalWorkspace(work_dir=str(self.project.root), env_vars=variables, pulumi_command=command)
-
     def stack(self, layer: Layer) -> Stack:
-        if layer not in self._stacks:
-            self._stacks[layer] = Stack(self.project, self.spec.stack(layer), self._workspace())
+        if layer not in self._stacks:  # each has a workspace of its own, so that both can be previewed at once
+            workspace = sdk.workspace(self.project.root, dict(self._variables), executable(self._variables))
+            self._stacks[layer] = Stack(self.project, self.spec.stack(layer), workspace)
         return self._stacks[layer]
 
-    def cluster_outputs(self) -> dict[str, Any]:
-        """Empty before the first `up`. Opens the tunnel, if the kubeconfig needs one."""
-        stack = self.stack("cluster")
-        outputs = stack.outputs()
-        if outputs.get("tunnel") and self.spec.cluster.ssh.bastion:
-            open_tunnel(self.spec, stack.secrets(), outputs["tunnel"])
-        return outputs
-
     def kubeconfig(self) -> str:
-        kubeconfig = self.cluster_outputs().get("kubeconfig")
-        if not isinstance(kubeconfig, str):
-            name = self.spec.name
-            hint = f"Run `kubestrata up {name}` first." if self.spec.has_kubernetes else "None of its nodes has a role."
-            raise KubestrataError(f"{name} has no kubeconfig yet. {hint}")
-        return kubeconfig
+        stack, name = self.stack("cluster"), self.spec.name
+        if kubeconfig := usable_kubeconfig(self.spec, stack.secrets(), stack.snapshot(decrypted=True).stack_outputs):
+            return kubeconfig
+        hint = f"Run `kubestrata up {name}` first." if self.spec.has_kubernetes else "None of its nodes has a role."
+        raise KubestrataError(f"{name} has no kubeconfig yet. {hint}")

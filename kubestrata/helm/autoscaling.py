@@ -13,8 +13,9 @@ from typing import Any
 
 import yaml
 
+from kubestrata.base.data import Object
 from kubestrata.kube.live import LiveObjects
-from kubestrata.spec.declare.model import Object, address_of, make
+from kubestrata.spec.declare.model import address_of, make
 
 AUTOSCALERS = "/apis/autoscaling/v2/horizontalpodautoscalers"
 

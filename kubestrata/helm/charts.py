@@ -21,7 +21,7 @@ from kubestrata.base.secrets import Secrets
 from kubestrata.spec.declare.model import HelmRelease
 from kubestrata.spec.project import Project
 from kubestrata.spec.strings import fill_secrets
-from kubestrata.spec.text import utf8_file
+from kubestrata.spec.text import utf8_copy
 
 _PATIENCE = 300
 _POD = re.compile(r"^kind: *(Job|Pod)\b", re.MULTILINE)
@@ -50,7 +50,7 @@ def _reference(release: HelmRelease) -> str:
 def _pull(root: Path, release: HelmRelease, secrets: Secrets, download: Path, logins: Path) -> None:
     settings, reference = release.settings, _reference(release)
     username, password = fill_secrets([settings.username, settings.password], secrets.require)
-    authority = str(utf8_file(root / settings.ca_file, logins)) if settings.ca_file else ""
+    authority = str(utf8_copy(root / settings.ca_file, logins)) if settings.ca_file else ""
     failure = f"{release.address}: {reference} {settings.version} cannot be fetched"
     flags = ["--repository-config", str(logins / "repositories"), "--repository-cache", str(logins)]
     if reference.startswith("oci://"):

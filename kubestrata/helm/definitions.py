@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import yaml
 
+from kubestrata.base.data import Object, dig
 from kubestrata.helm.charts import unpacked
 from kubestrata.spec import reader
 from kubestrata.spec.apps import read_object
-from kubestrata.spec.declare.model import CRD, Object
+from kubestrata.spec.declare.model import CRD
 from kubestrata.spec.declare.values import merge
 
 
@@ -42,10 +42,7 @@ def _mapping(folder: Path, file: str) -> Object:
 def _is_enabled(dependency: Object, values: Object) -> bool:
     """By Helm's rule: the first condition that is set decides, and else any tag that is on."""
     for condition in (dependency.get("condition") or "").split(","):
-        value: Any = values
-        for key in condition.strip().split("."):
-            value = value.get(key) if isinstance(value, dict) else None
-        if isinstance(value, bool):
+        if isinstance(value := dig(values, *condition.strip().split(".")), bool):
             return value
     tags = [(values.get("tags") or {}).get(tag) for tag in dependency.get("tags") or ()]
     return True in tags or False not in tags

@@ -1,7 +1,6 @@
 """A release of the file against the chart and the values in Helm's record of it."""
 
 import base64
-import codecs
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,12 +8,13 @@ from typing import Any
 
 import yaml
 
+from kubestrata.base.data import Object
 from kubestrata.base.errors import KeyPath, SpecError, dotted
 from kubestrata.helm.charts import chart_files, unpacked
 from kubestrata.helm.revisions import Revision
 from kubestrata.spec import reader
 from kubestrata.spec.base import free
-from kubestrata.spec.declare.model import HelmRelease, Object
+from kubestrata.spec.declare.model import HelmRelease
 from kubestrata.spec.reader import Bare
 from kubestrata.spec.strings import SECRET, fill_secrets
 
@@ -84,8 +84,8 @@ def chart_differences(chart: Path, last: Revision, *, defaults_too: bool) -> Ite
             yield from _default_differences(files["values.yaml"], installed.get("values") or {})
 
 
-def _text(content: bytes) -> bytes:
-    return content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+def _text(content: bytes) -> str:
+    return content.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
 
 
 def _default_differences(file: Path, installed: Object) -> Iterator[str]:

@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 
+from kubestrata.base.data import Object
 from kubestrata.kube.live import LiveObjects
-from kubestrata.spec.declare.model import Object
+from kubestrata.spec.reader import TAG
 
-_TAG = "tag:yaml.org,2002:"
 _Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -24,9 +24,9 @@ class _ManifestLoader(_Base):  # type: ignore[misc]
         tag: str = super().resolve(kind, value, implicit)
         if kind is not yaml.ScalarNode or not implicit[0]:
             return tag
-        if tag in (f"{_TAG}timestamp", f"{_TAG}value") or ":" in value:
-            return f"{_TAG}str"
-        return f"{_TAG}float" if re.fullmatch(r"[-+]?\d+(\.\d*)?[eE][-+]?\d{1,2}", value) else tag
+        if tag in (f"{TAG}timestamp", f"{TAG}value") or ":" in value:
+            return f"{TAG}str"
+        return f"{TAG}float" if re.fullmatch(r"[-+]?\d+(\.\d*)?[eE][-+]?\d{1,2}", value) else tag
 
 
 def objects_in(manifest: str, namespace: str, live: LiveObjects) -> Iterator[Object]:

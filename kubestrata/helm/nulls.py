@@ -12,11 +12,11 @@ from pathlib import Path
 
 import yaml
 
+from kubestrata.base.data import Object
 from kubestrata.helm.charts import chart_digest, unpacked
-from kubestrata.spec.declare.model import HelmRelease, Object
+from kubestrata.spec.declare.model import HelmRelease
 from kubestrata.spec.project import Project
-
-_TAG = "tag:yaml.org,2002:"
+from kubestrata.spec.reader import TAG
 
 
 def without_nulled_defaults(project: Project, release: HelmRelease, chart: str) -> str:
@@ -53,9 +53,9 @@ def _edited(node: yaml.Node | None, nulls: Object, subcharts: Collection[str], *
     """A default that comes from a subchart or through `<<` cannot be taken out here, so it is overridden with null."""
     pairs = {key.value: (key, value) for key, value in node.value} if isinstance(node, yaml.MappingNode) else {}
     for name, below in sorted(nulls.items()):
-        key, value = pairs.pop(name, (yaml.ScalarNode(f"{_TAG}str", name, style='"'), None))
+        key, value = pairs.pop(name, (yaml.ScalarNode(f"{TAG}str", name, style='"'), None))
         if below:
             pairs[name] = key, _edited(value, below, (), inherited=inherited or name in subcharts)
         elif inherited or "<<" in pairs:
-            pairs[name] = key, yaml.ScalarNode(f"{_TAG}null", "null")
-    return yaml.MappingNode(f"{_TAG}map", list(pairs.values()))
+            pairs[name] = key, yaml.ScalarNode(f"{TAG}null", "null")
+    return yaml.MappingNode(f"{TAG}map", list(pairs.values()))

@@ -5,9 +5,10 @@ import gzip
 import json
 from dataclasses import dataclass
 
+from kubestrata.base.data import Object
 from kubestrata.kube.client import Kube
 from kubestrata.kube.live import METADATA_ONLY
-from kubestrata.spec.declare.model import HelmRelease, Object
+from kubestrata.spec.declare.model import HelmRelease
 
 SIGNED = "kubestrata "
 """Starts the description of every revision of any stack."""
@@ -40,6 +41,10 @@ class Revision:
         return self.status.startswith("pending-") or self.status == "uninstalling"
 
 
+def content_of(secret: Object) -> Object:
+    return dict(json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"])))))
+
+
 def latest_revision(kube: Kube, release: HelmRelease) -> Revision | None:
     path = f"/api/v1/namespaces/{release.namespace}/secrets"
     listed = kube.items(path, accept=METADATA_ONLY, labelSelector=f"owner=helm,name={release.name}")
@@ -47,9 +52,8 @@ def latest_revision(kube: Kube, release: HelmRelease) -> Revision | None:
         return None
     last = max((each["metadata"] for each in listed), key=lambda metadata: int(metadata["labels"]["version"]))
     secret = kube.request("GET", f"{path}/{last['name']}")
-    content = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"]))))
     deployed = any(each["metadata"]["labels"]["status"] in ("deployed", "superseded") for each in listed)
-    return Revision(secret, content, deployed)
+    return Revision(secret, content_of(secret), deployed)
 
 
 def mark_failed(kube: Kube, revision: Revision) -> None:

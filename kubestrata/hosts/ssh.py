@@ -1,26 +1,22 @@
-"""How SSH reaches a cluster's machines: keys, pinned host keys, the bastion and the tunnel through it."""
+"""How SSH reaches a cluster's machines: keys, pinned host keys and the bastion."""
 
 import contextlib
-import hashlib
 import os
 import shlex
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from kubestrata import toolchain
 from kubestrata.base.errors import KubestrataError, Unreachable
 from kubestrata.base.secrets import SSH_KEY, Secrets
+from kubestrata.base.waiting import attempts
 from kubestrata.spec.cluster import Ssh
-from kubestrata.spec.load import Spec
 from kubestrata.spec.text import read_text
 
 KEY_VARIABLE = "KUBESTRATA_SSH_KEY"
 BASTION = "bastion"
-_TUNNEL_IDLE = "30m"
 
 
 @dataclass(frozen=True)
@@ -70,19 +66,16 @@ class SshAccess:
 
     def scan(self, target: Target, timeout: int) -> str:
         """Waits for the server and returns its host key, which is trusted because this is the first use."""
-        deadline = time.monotonic() + timeout
-        while True:
-            done = _run([*self.command(target, "-o", "ControlPath=none", trust_new=True), "true"])
+        for _ in attempts(timeout, 2):
+            done = run_ssh([*self.command(target, "-o", "ControlPath=none", trust_new=True), "true"])
             for line in (self.folder / "known_hosts").read_text().splitlines():
                 name, _, key = line.partition(" ")
                 if name == target.name:
                     return key
-            if time.monotonic() > deadline:
-                raise Unreachable(
-                    f"{target.name} did not answer on SSH at {target.address}:{target.port} within {timeout} s: "
-                    f"{done.stderr.strip()}. Check its address and that it runs, or raise ssh.timeout."
-                )
-            time.sleep(2)
+        raise Unreachable(
+            f"{target.name} did not answer on SSH at {target.address}:{target.port} within {timeout} s: "
+            f"{done.stderr.strip()}. Check its address and that it runs, or raise ssh.timeout."
+        )
 
 
 def write_access(folder: Path, bastion: Target | None, host_keys: Mapping[str, str], secrets: Secrets) -> SshAccess:
@@ -104,55 +97,8 @@ def temporary_access(bastion: Target | None, host_keys: Mapping[str, str], secre
         yield write_access(Path(folder), bastion, host_keys, secrets)
 
 
-def forward(access: SshAccess, socket: Path, local_port: int, remote: str) -> None:
-    """Makes 127.0.0.1:local_port lead to `remote` through the bastion, until it has been idle for a while."""
-    assert access.bastion
-    if _run(["ssh", "-S", str(socket), "-O", "check", BASTION]).returncode == 0:
-        return
-    flags = ["-f", "-N", "-M", "-S", str(socket), "-L", f"127.0.0.1:{local_port}:{remote}"]
-    flags += ["-o", f"ControlPersist={_TUNNEL_IDLE}", "-o", "ExitOnForwardFailure=yes"]
-    socket.unlink(missing_ok=True)
-    with tempfile.TemporaryFile("w+") as errors:  # the tunnel would hold a pipe open
-        null = subprocess.DEVNULL
-        if subprocess.call(access.command(access.bastion, *flags), stdin=null, stdout=null, stderr=errors):
-            errors.seek(0)
-            raise Unreachable(
-                f"no tunnel to the API server opens through {access.bastion.address}: {errors.read().strip()} "
-                "Check the bastion and your key; if the port is taken, change ssh.bastion.local_port."
-            )
-
-
-def open_tunnel(spec: Spec, secrets: Secrets, tunnel: Mapping[str, str]) -> None:
-    """Opens the way to the server in the exported kubeconfig. `tunnel` is the cluster stack's output of that name."""
-    assert spec.cluster.ssh.bastion
-    port = spec.cluster.ssh.bastion.local_port
-    socket = _tunnel_socket(spec, port)
-    leads_to = socket.with_suffix(".to")
-    if not leads_to.exists() or leads_to.read_text() != tunnel["remote"]:
-        close_tunnel(spec)
-    with temporary_access(bastion_target(spec.cluster.ssh), {BASTION: tunnel["host_key"]}, secrets) as access:
-        forward(access, socket, port, tunnel["remote"])
-    leads_to.write_text(tunnel["remote"])
-
-
-def close_tunnel(spec: Spec) -> None:
-    if bastion := spec.cluster.ssh.bastion:
-        close_master(_tunnel_socket(spec, bastion.local_port))
-
-
-def close_master(socket: Path) -> None:
-    if socket.is_socket():
-        _run(["ssh", "-S", str(socket), "-O", "exit", BASTION])
-
-
-def _tunnel_socket(spec: Spec, port: int) -> Path:
-    folder = toolchain.cache_dir() / "tunnels"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder / hashlib.sha256(f"{spec.name}:{port}".encode()).hexdigest()[:12]
-
-
-def _run(argv: list[str]) -> subprocess.CompletedProcess[str]:
+def run_ssh(argv: list[str]) -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     except FileNotFoundError:
-        raise KubestrataError("ssh is not on PATH. Install the OpenSSH client.") from None
+        raise KubestrataError(f"{argv[0]} is not on PATH. Install the OpenSSH client.") from None

@@ -4,6 +4,8 @@ import hashlib
 import socket
 from pathlib import Path
 
+import psutil
+
 # What Ansible finds by name beside a playbook.
 _PLAYBOOK_FOLDERS = ("roles", "tasks", "handlers", "vars", "files", "templates")
 
@@ -23,3 +25,9 @@ def machine_identity() -> str:
     file = Path("/etc/machine-id")
     identity = (file.read_text().strip() if file.is_file() else "") or socket.gethostname()
     return hashlib.sha256(f"kubestrata {identity}".encode()).hexdigest()[:12]
+
+
+def engine_is_destroying() -> bool:
+    """The engine tells a program nothing of `destroy --run-program`. A variable could be left over for an `up`."""
+    engine = next((parent for parent in psutil.Process().parents() if parent.name() == "pulumi"), None)
+    return engine is not None and engine.cmdline()[1:2] == ["destroy"]

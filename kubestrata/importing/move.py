@@ -10,7 +10,6 @@ from kubestrata.importing.apps.section import import_apps, is_app
 from kubestrata.importing.draft import Draft, TofuResource
 from kubestrata.importing.state import read_state
 from kubestrata.spec import reader
-from kubestrata.spec.text import read_text
 
 _GLUE = ("local_file", "local_sensitive_file", "terraform_data", "null_resource")
 
@@ -77,7 +76,7 @@ def _why_left(resource: TofuResource) -> str:
 
 def _existing_cluster(root: Path, kubeconfig: Path) -> dict[str, str]:
     """The file holds credentials, so it is named and not copied."""
-    config = reader.parse(read_text(Path(), str(kubeconfig)), str(kubeconfig)).plain()
+    config = reader.read(Path(), str(kubeconfig)).plain()
     if not isinstance(config, dict) or not isinstance(contexts := config.get("contexts"), list):
         raise KubestrataError(f"{kubeconfig} is not a kubeconfig: it has no contexts.")
     path = Path(os.path.abspath(kubeconfig))  # noqa: PTH100 - a link stays a link

@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
+from kubestrata.base.data import map_leaves
 from kubestrata.base.errors import KeyPath
 from kubestrata.importing.draft import Draft
 from kubestrata.spec.strings import SECRET
@@ -22,25 +23,13 @@ class Written(str):
     """Text that is already as a cluster file spells it."""
 
 
-def leaves(data: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
-    if isinstance(data, dict | list):
-        for key, item in data.items() if isinstance(data, dict) else enumerate(data):
-            yield from leaves(item, (*path, key))
-    else:
-        yield path, data
-
-
 def is_marked(path: KeyPath, marks: Collection[KeyPath]) -> bool:
     return any(path[:end] in marks or (*path[:end], "*") in marks for end in range(len(path) + 1))
 
 
-def marked(data: Any, marks: Collection[KeyPath], path: KeyPath = ()) -> Any:
+def marked(data: Any, marks: Collection[KeyPath]) -> Any:
     """A copy in which the text at and below these paths is `Sensitive`."""
-    if isinstance(data, dict):
-        return {key: marked(item, marks, (*path, key)) for key, item in data.items()}
-    if isinstance(data, list):
-        return [marked(item, marks, (*path, index)) for index, item in enumerate(data)]
-    return Sensitive(data) if isinstance(data, str) and data and marks and is_marked(path, marks) else data
+    return map_leaves(data, lambda at, v: Sensitive(v) if isinstance(v, str) and v and is_marked(at, marks) else v)
 
 
 def as_secret(value: Any) -> Any:

@@ -9,10 +9,9 @@ import yaml
 from kubestrata.base.errors import KubestrataError
 from kubestrata.importing.draft import Draft
 from kubestrata.spec.declare.model import present
-from kubestrata.spec.reader import Bare
+from kubestrata.spec.reader import TAG, Bare
 from kubestrata.spec.scaffold import SCHEMA, write_project
 
-_TAG = "tag:yaml.org,2002:"
 _FLOW_WIDTH = 72
 # Some dialect of YAML reads these as other than text.
 _TRAP = re.compile(r"[yn]|[-+]?(0[xob][\da-f_]+|[\d_]*\.?[\d_]+\.?(e[-+]?\d+)?)", re.IGNORECASE)
@@ -30,13 +29,13 @@ class _Dumper(yaml.SafeDumper):
         if isinstance(text, Bare):
             return self.represent_scalar(self.resolve(yaml.ScalarNode, text, (True, False)), str(text))  # type: ignore[no-untyped-call]
         escaped = re.search("[\x85\u2028\u2029]", text) or _TRAP.fullmatch(text)
-        return self.represent_scalar(f"{_TAG}str", str(text), '"' if escaped else "|" if "\n" in text else None)
+        return self.represent_scalar(f"{TAG}str", str(text), '"' if escaped else "|" if "\n" in text else None)
 
     def mapping(self, data: dict[Any, Any]) -> yaml.Node:
-        return self.represent_mapping(f"{_TAG}map", list(data.items()), _fits_a_line(data))
+        return self.represent_mapping(f"{TAG}map", list(data.items()), _fits_a_line(data))
 
     def sequence(self, data: list[Any]) -> yaml.Node:
-        return self.represent_sequence(f"{_TAG}seq", data, _fits_a_line(data))
+        return self.represent_sequence(f"{TAG}seq", data, _fits_a_line(data))
 
 
 for _kind, _method in ((str, _Dumper.text), (dict, _Dumper.mapping), (list, _Dumper.sequence)):
@@ -56,7 +55,7 @@ def _fits_a_line(data: Any) -> bool:
 
 def as_yaml(mapping: dict[str, Any]) -> str:
     dumper = _Dumper(None)  # type: ignore[arg-type]
-    root = dumper.represent_mapping(f"{_TAG}map", list(mapping.items()), False)
+    root = dumper.represent_mapping(f"{TAG}map", list(mapping.items()), False)
     return str(yaml.serialize(root, Dumper=_Dumper, allow_unicode=True, width=2**20))
 
 

@@ -12,21 +12,13 @@ from typing import Any, Self
 import httpx
 import yaml
 
-from kubestrata.base.errors import KubestrataError, Unreachable
+from kubestrata.base.data import Object
+from kubestrata.base.errors import ApiError, KubestrataError, Unreachable
 from kubestrata.kube.credentials import Credentials, credentials
-
-Object = dict[str, Any]
+from kubestrata.kube.writers import REPAIR
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _TRIES_WHEN_BUSY = 5
-
-
-class ApiError(KubestrataError):
-    """The API server answered with an error."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 def active_entries(kubeconfig: str) -> tuple[Object, Object]:
@@ -41,18 +33,17 @@ def active_entries(kubeconfig: str) -> tuple[Object, Object]:
 
 
 def write_kubeconfig(name: str, cluster: Object, user: Object, user_name: str = "admin", namespace: str = "") -> str:
-    account = f"{user_name}@{name}"
-    context = {"cluster": name, "user": account} | ({"namespace": namespace} if namespace else {})
-    return yaml.safe_dump(
-        {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": name, "cluster": cluster}],
-            "users": [{"name": account, "user": user}],
-            "contexts": [{"name": name, "context": context}],
-            "current-context": name,
-        }
-    )
+    context = {"cluster": name, "user": f"{user_name}@{name}"} | ({"namespace": namespace} if namespace else {})
+    return kubeconfig_text(name, context, cluster, user)
+
+
+def kubeconfig_text(name: str, context: Object, cluster: Object, user: Object) -> str:
+    entries = {
+        "clusters": [{"name": context["cluster"], "cluster": cluster}],
+        "users": [{"name": context["user"], "user": user}],
+        "contexts": [{"name": name, "context": context}],
+    }
+    return yaml.safe_dump({"apiVersion": "v1", "kind": "Config", "current-context": name, **entries})
 
 
 def authority_fingerprint(kubeconfig: str) -> str:
@@ -145,10 +136,10 @@ class Kube:
     def patch(self, path: str, body: Object) -> Object:
         return self.request("PATCH", path, body, content_type="application/merge-patch+json")
 
-    def apply(self, path: str, body: Object) -> Object:
-        """Server-side, and over any other manager's fields."""
+    def apply(self, path: str, body: Object, **query: str) -> Object:
+        """Applies on the server, and takes the fields over from any other manager."""
         kind = "application/apply-patch+yaml"
-        return self.request("PATCH", path, body, content_type=kind, fieldManager="kubestrata", force="true")
+        return self.request("PATCH", path, body, content_type=kind, fieldManager=REPAIR, force="true", **query)
 
     def is_ready(self) -> bool:
         try:

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from kubestrata.base.data import Object
+from kubestrata.base.errors import KeyPath
 from kubestrata.kube.quantities import is_same_quantity
-
-Object = dict[str, Any]
-Path = tuple[str | int, ...]
 
 _NOT_CONTENT = ("apiVersion", "kind", "metadata", "status")
 # In these, an empty text is a value of its own.
@@ -30,7 +29,7 @@ class FieldDifference:
     change: Literal["changed", "removed", "added"]
     field: str
     """In words, with a list's entries by name where they have one: `spec.containers[web].image`."""
-    path: Path
+    path: KeyPath
     """In the live object. For an entry that was removed from a list, the place that it had."""
     declared: Any
     live: Any
@@ -100,7 +99,9 @@ def _below(writers: tuple[Writer, ...], key: str) -> tuple[Writer, ...]:
     return tuple(Writer(each.manager, each.time, each.fields[key]) for each in writers if key in each.fields)
 
 
-def _values(declared: Any, live: Any, path: Path, field: str, writers: tuple[Writer, ...]) -> Iterator[FieldDifference]:
+def _values(
+    declared: Any, live: Any, path: KeyPath, field: str, writers: tuple[Writer, ...]
+) -> Iterator[FieldDifference]:
     if declared == live:
         return
     if isinstance(declared, dict) and isinstance(live, dict):
@@ -112,7 +113,7 @@ def _values(declared: Any, live: Any, path: Path, field: str, writers: tuple[Wri
 
 
 def _mappings(
-    declared: Object, live: Object, path: Path, prefix: str, by: tuple[Writer, ...]
+    declared: Object, live: Object, path: KeyPath, prefix: str, by: tuple[Writer, ...]
 ) -> Iterator[FieldDifference]:
     for key in declared | live:
         wanted, found, place, field = declared.get(key), live.get(key), (*path, key), prefix + key
@@ -134,7 +135,7 @@ def _mappings(
 
 
 def _lists(
-    declared: list[Any], live: list[Any], path: Path, field: str, by: tuple[Writer, ...]
+    declared: list[Any], live: list[Any], path: KeyPath, field: str, by: tuple[Writer, ...]
 ) -> Iterator[FieldDifference]:
     marks = {mark: json.loads(mark[2:]) for each in by for mark in each.fields if mark.startswith("k:")}
     if marks and all(isinstance(entry, dict) for entry in (*declared, *live)):
@@ -147,7 +148,12 @@ def _lists(
 
 
 def _keyed_lists(
-    declared: list[Object], live: list[Object], path: Path, field: str, by: tuple[Writer, ...], marks: dict[str, Object]
+    declared: list[Object],
+    live: list[Object],
+    path: KeyPath,
+    field: str,
+    by: tuple[Writer, ...],
+    marks: dict[str, Object],
 ) -> Iterator[FieldDifference]:
     keys = sorted({key for mark in marks.values() for key in mark})
 

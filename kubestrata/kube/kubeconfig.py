@@ -5,17 +5,16 @@ import os
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from kubestrata.base.errors import KubestrataError
+from kubestrata.base.data import Object, map_leaves, without_nulls
+from kubestrata.base.errors import KeyPath, KubestrataError
 from kubestrata.base.secrets import Secrets
+from kubestrata.kube.client import kubeconfig_text
 from kubestrata.spec import reader
 from kubestrata.spec.base import nearest
 from kubestrata.spec.load import Spec
 from kubestrata.spec.strings import SECRET
-from kubestrata.spec.text import as_utf8
+from kubestrata.spec.text import decode
 
-Entry = dict[str, Any]
 _FILES = ("certificate-authority", "client-certificate", "client-key")
 _SWITCHES = ("insecure-skip-tls-verify", "disable-compression", "provideClusterInfo")
 
@@ -61,61 +60,48 @@ def flatten(config: Any, chosen: str | None, folder: Path, root: Path) -> str:
         raise ValueError(f"the user of {name} has an auth-provider, which is not supported. Use an exec plugin.")
     if "exec" in user:
         user["exec"] = _plugin(user["exec"], folder, root)
-    return yaml.safe_dump(
-        {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": context["cluster"], "cluster": cluster}],
-            "users": [{"name": context["user"], "user": user}],
-            "contexts": [{"name": str(name), "context": context}],
-            "current-context": str(name),
-        }
-    )
+    return kubeconfig_text(str(name), context, cluster, user)
 
 
-def _by_name(config: Entry, kind: str) -> dict[str, Any]:
+def _by_name(config: Object, kind: str) -> dict[str, Any]:
     entries = config.get(f"{kind}s") or []
     if not isinstance(entries, list) or not all(isinstance(each, dict) and "name" in each for each in entries):
         raise ValueError(f"{kind}s must be a list of entries with a name. Fetch the kubeconfig again.")
     return {str(each["name"]): each.get(kind) for each in entries}
 
 
-def _named(config: Entry, kind: str, name: Any) -> Entry:
+def _named(config: Object, kind: str, name: Any) -> Object:
     entries = _by_name(config, kind)
     if not isinstance(name, str) or not isinstance(entries.get(name), dict):
         hint = nearest(str(name), entries.keys() - {str(name)})
         raise ValueError(f"has no {kind} {name}.{hint} Its {kind}s are: {', '.join(entries) or 'none'}.")
-    entry: Entry = _typed(entries[name])
+    entry: Object = map_leaves(without_nulls(entries[name]), _typed)
     # minikube and others note the time of each start there, which would be a change.
     extensions = [each for each in entry.pop("extensions", ()) if "client.authentication.k8s.io/exec" in str(each)]
     return entry | ({"extensions": extensions} if extensions else {})
 
 
-def _typed(data: Any, key: str = "") -> Any:
+def _typed(path: KeyPath, value: Any) -> Any:
     """Everything in a kubeconfig is text, but for a few switches."""
-    if isinstance(data, dict):
-        return {name: _typed(item, name) for name, item in data.items() if item is not None}
-    if isinstance(data, list):
-        return [_typed(item) for item in data]
-    return bool(data.value) if key in _SWITCHES and isinstance(data, reader.Bare) else str(data)
+    return bool(value.value) if path[-1] in _SWITCHES and isinstance(value, reader.Bare) else str(value)
 
 
-def _with_files(entry: Entry, folder: Path) -> Entry:
+def _with_files(entry: Object, folder: Path) -> Object:
     for key in (*_FILES, "tokenFile"):
         inline = "token" if key == "tokenFile" else f"{key}-data"
         if not (file := entry.pop(key, None)) or entry.get(inline):
             continue
         try:
-            content = as_utf8((folder / str(file)).read_bytes())
+            content = decode((folder / str(file)).read_bytes(), str(file))
         except OSError as error:
             raise ValueError(
                 f"its {key} {file} cannot be read: {error.strerror}. Copy it beside the kubeconfig."
             ) from None
-        entry[inline] = content.decode().strip() if key == "tokenFile" else base64.b64encode(content).decode()
+        entry[inline] = content.strip() if key == "tokenFile" else base64.b64encode(content.encode()).decode()
     return entry
 
 
-def _plugin(plugin: Any, folder: Path, root: Path) -> Entry:
+def _plugin(plugin: Any, folder: Path, root: Path) -> Object:
     if not isinstance(plugin, dict) or not isinstance(command := plugin.get("command"), str):
         raise ValueError("its exec plugin has no command. Add it.")
     if "/" in command and not command.startswith("/"):

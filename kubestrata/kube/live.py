@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
-from kubestrata.kube.client import ApiError, Kube
-from kubestrata.spec.declare.model import Object
+from kubestrata.base.data import Object
+from kubestrata.base.errors import ApiError
+from kubestrata.kube.client import Kube
 
 METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 

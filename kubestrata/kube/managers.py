@@ -5,11 +5,12 @@ A field that is applied with the value that it has gets two managers, and would 
 
 from collections.abc import Iterator
 
-from kubestrata.kube.client import ApiError
+from kubestrata.base.data import Object
+from kubestrata.base.errors import ApiError
 from kubestrata.kube.live import LiveObjects
-from kubestrata.spec.declare.model import Item, Object
+from kubestrata.kube.writers import OBJECTS, PATCHES
+from kubestrata.spec.declare.model import Item
 
-_OBJECTS, _PATCHES = "pulumi-kubernetes", "kubestrata-patch"
 _TRIES = 10
 
 
@@ -31,12 +32,12 @@ def become_sole_manager(live: LiveObjects, item: Item) -> None:
 
 def _without_rivals(entries: list[Object], *, patch: bool) -> list[Object]:
     """An object's earlier manager goes whole, or the defaults that it owns would keep a removed container alive."""
-    own = [each for each in entries if each["manager"].startswith(_PATCHES if patch else _OBJECTS)]
+    own = [each for each in entries if each["manager"].startswith(PATCHES if patch else OBJECTS)]
     ours = {path for each in own for path in _leaves(each.get("fieldsV1") or {})}
     kept = []
     for each in entries:
         fields = each.get("fieldsV1") or {}
-        is_ours = each["manager"].startswith((_OBJECTS, _PATCHES))
+        is_ours = each["manager"].startswith((OBJECTS, PATCHES))
         if is_ours or each.get("subresource") or ours.isdisjoint(_leaves(fields)):
             kept.append(each)
         elif patch and (rest := _less(fields, ours, ())):

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from kubestrata.kube.client import ApiError
+from kubestrata.base.data import Object
+from kubestrata.base.errors import ApiError
 from kubestrata.kube.live import LiveObjects, Served
-from kubestrata.spec.declare.model import Object
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable
 
-from kubestrata.kube.fields import Object, Writer
+from kubestrata.base.data import Object
+from kubestrata.kube.fields import Writer
 
-REPAIR = "kubestrata"
+OBJECTS, PATCHES, REPAIR = "pulumi-kubernetes", "kubestrata-patch", "kubestrata"
 HELM = "pulumi-resource-kubernetes"
 """Helm writes under the name of the program that it runs in."""
 
-_OURS = re.compile(r"pulumi-kubernetes.*|kubestrata-patch")
+_OURS = re.compile(f"{OBJECTS}.*|{PATCHES}")
 _HELM = re.compile(rf"{HELM}.*|helm|terraform-provider-helm.*", re.IGNORECASE)
 _BY_HAND = re.compile(rf"kubectl.*|oc|k9s|curl|node-fetch|mozilla|dashboard|headlamp|{REPAIR}", re.IGNORECASE)
 _CONTROLLER = re.compile(

@@ -1,11 +1,12 @@
 """The update that takes over a cluster which kubespray installed without kubestrata."""
 
+from kubestrata.base.data import listed
 from kubestrata.base.errors import Refused
 from kubestrata.lifecycle.difference import ClusterDifference
 from kubestrata.lifecycle.planner import Update
 from kubestrata.lifecycle.record import ClusterRecord
 from kubestrata.lifecycle.refusals import refusals
-from kubestrata.lifecycle.state import ClusterState, Step, etcd_endpoints, listed, names
+from kubestrata.lifecycle.state import ClusterState, Step, etcd_endpoints, names
 
 ADOPT = "adopt"
 

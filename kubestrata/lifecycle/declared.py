@@ -7,6 +7,7 @@ from kubestrata.hosts.ssh import bastion_target
 from kubestrata.lifecycle.record import Options
 from kubestrata.lifecycle.state import ClusterState, Member
 from kubestrata.proxmox import upkeep
+from kubestrata.proxmox.connection import ProxmoxConnection
 from kubestrata.spec.cluster import Cluster
 from kubestrata.spec.kubespray import variables
 from kubestrata.spec.nodes import Node
@@ -82,5 +83,5 @@ def declared_options(cluster: Cluster) -> Options:
         ssh_timeout=cluster.ssh.timeout,
         bastion=asdict(bastion) if bastion else None,
         tunnel_port=cluster.ssh.bastion.local_port if cluster.ssh.bastion else None,
-        proxmox=upkeep.connection(cluster) if cluster.proxmox else {},
+        proxmox=asdict(ProxmoxConnection.of(cluster.proxmox)) if cluster.proxmox else {},
     )

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from typing import Any, Self
 
-from kubestrata.base.errors import Refused
+from kubestrata.base.state import require_known_format
 from kubestrata.lifecycle.state import ClusterState, Member, Step, Value, etcd_endpoints
 
 FORMAT = 1
@@ -49,11 +49,7 @@ class ClusterRecord(Value):
     @classmethod
     def decode(cls, text: str) -> Self:
         data = json.loads(text)
-        if data["format"] > FORMAT:
-            raise Refused(
-                f"this stack was written by a newer kubestrata (record format {data['format']}; this release reads "
-                f"up to {FORMAT}). Upgrade kubestrata."
-            )
+        require_known_format("this stack", "record", data["format"], FORMAT)
         return cls.model_validate(data)
 
 

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from kubestrata.base.data import listed
 from kubestrata.lifecycle.difference import ClusterDifference
-from kubestrata.lifecycle.state import Member, listed, names
+from kubestrata.lifecycle.state import Member, names
 from kubestrata.spec.kubespray import variables
 from kubestrata.spec.kubespray.releases import minor, numbers
 

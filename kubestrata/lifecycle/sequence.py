@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from kubestrata.base.data import listed
 from kubestrata.lifecycle.difference import ClusterDifference
-from kubestrata.lifecycle.state import Member, Step, etcd_endpoints, listed, names
+from kubestrata.lifecycle.state import Member, Step, etcd_endpoints, names
 
 INSTALL = "cluster.yml"
 FACTS = "playbooks/facts.yml"

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from kubestrata.base.data import listed
 from kubestrata.spec.kubespray import variables
 from kubestrata.spec.kubespray.variables import Variables
 from kubestrata.spec.strings import fill_secrets
@@ -139,8 +140,3 @@ class Step(Value):
 
     def __str__(self) -> str:
         return f"{self.playbook}{f' on {listed(self.limit)}' if self.limit else ''}: {self.reason}"
-
-
-def listed(words: Iterable[str], most: int = 6) -> str:
-    items = list(words)
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")

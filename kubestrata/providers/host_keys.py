@@ -1,12 +1,9 @@
 """A machine's SSH host key, trusted on first use and kept in state."""
 
-from typing import Any
-
 from pulumi import dynamic
 
+from kubestrata.base.data import Object
 from kubestrata.base.secrets import CONFIG_NAMESPACE, SSH_KEY, Secrets
-
-Properties = dict[str, Any]
 
 
 class HostKeyProvider(dynamic.ResourceProvider):
@@ -15,14 +12,10 @@ class HostKeyProvider(dynamic.ResourceProvider):
     def configure(self, req: dynamic.ConfigureRequest) -> None:
         self._private_key = req.config.get(f"{CONFIG_NAMESPACE}:{SSH_KEY}")
 
-    def create(self, props: Properties) -> dynamic.CreateResult:
-        from kubestrata.hosts.ssh import (
-            BASTION,  # not needed for a refresh
-            Target,  # not needed for a refresh
-            temporary_access,  # not needed for a refresh
-        )
+    def create(self, props: Object) -> dynamic.CreateResult:
+        from kubestrata.hosts.ssh import BASTION, Target, temporary_access  # not needed for a refresh
 
-        def target(values: Properties) -> Target:
+        def target(values: Object) -> Target:
             return Target(values["name"], values["address"], int(values["port"]), values["user"])
 
         bastion = target(props["bastion"]) if props.get("bastion") else None
@@ -32,7 +25,7 @@ class HostKeyProvider(dynamic.ResourceProvider):
             key = access.scan(target(props["target"]), int(props["timeout"]))
         return dynamic.CreateResult(props["target"]["name"], props | {"key": key})
 
-    def diff(self, _id: str, olds: Properties, news: Properties) -> dynamic.DiffResult:
+    def diff(self, _id: str, olds: Object, news: Object) -> dynamic.DiffResult:
         """Only another machine is trusted anew; another way to the same one is not."""
         changed = olds["machine"] != news["machine"]
         return dynamic.DiffResult(changes=changed, replaces=["machine"] if changed else [])

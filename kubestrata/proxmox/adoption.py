@@ -7,10 +7,12 @@ from typing import Any
 from kubestrata.base.errors import dotted
 from kubestrata.proxmox import settings
 from kubestrata.proxmox.datacenter import Datacenter
-from kubestrata.proxmox.guests import Disk, LiveVm, is_on, options
+from kubestrata.proxmox.guests import Disk, LiveVm
 from kubestrata.proxmox.machine import Machine
 from kubestrata.spec.vms import extra
 from kubestrata.spec.vms.arguments import argument_names
+from kubestrata.spec.vms.keys import NIC_UNSET, VM_SETTINGS
+from kubestrata.spec.vms.setting import is_on, options
 
 # What a VM of our own making gets without being asked.
 _HOUSE_STYLE = (
@@ -102,7 +104,8 @@ def unsaid_arguments(inputs: dict[str, Any], machine: Machine) -> list[str]:
     changing = {each.field for each in machine.differences}
     blocks = {"": ("", inputs), "cpu.": ("Cpu", inputs["cpu"]), "memory.": ("Memory", inputs["memory"])}
     paths = [] if "agent" in changing or set(machine.vm.extra.get("agent") or ()) - {"enabled"} else ["agent"]
-    if not changing & {"cores", "cpu_type", "sockets", "vcpus", "numa"} and "cpu" not in machine.vm.extra:
+    of_the_cpu = {field for field, row in VM_SETTINGS.items() if row.path[0] == "cpu"}
+    if not changing & of_the_cpu and "cpu" not in machine.vm.extra:
         paths.append("cpu")  # a VM with no word on its CPU would get the provider's default type
     if "initialization" in inputs and (machine.reruns_cloud_init or "initialization" in machine.vm.extra):
         blocks["initialization."] = ("Initialization", inputs["initialization"])
@@ -110,7 +113,7 @@ def unsaid_arguments(inputs: dict[str, Any], machine: Machine) -> list[str]:
         paths.append("initialization")
     for number, nic in enumerate(inputs["network_devices"]):
         if f"net{number}" in machine.staying.config:
-            blocks[f"network_devices[{number}]."] = ("NetworkDevice", {"vlan_id": None, "mtu": None, **nic})
+            blocks[f"network_devices[{number}]."] = ("NetworkDevice", NIC_UNSET | nic)
     for prefix, (block, given) in blocks.items():
         paths += [prefix + name for name in argument_names(block) if name not in given and name != "started"]
     return readable(paths if machine.has_lost_disks else [*paths, "disks"], machine.staying)
@@ -148,7 +151,7 @@ def refusals(machine: Machine, inputs: dict[str, Any], datacenter: Datacenter) -
             f"VM {live.guest.id} is not adopted as {name}, since it differs from the file: "
             f"{'; '.join(found.values())}. Make the two agree; if it is someone else's VM, choose another id."
         )
-    elif live.expects_agent and datacenter.is_agent_silent(live.guest):
+    elif live.setting("agent") and datacenter.is_agent_silent(live.guest):
         yield (
             f"the guest agent of {name} does not answer, and the provider would wait 15 minutes for it in every plan. "
             "Start qemu-guest-agent there, or use a token with no privilege to ask it."
@@ -167,7 +170,7 @@ def refusals(machine: Machine, inputs: dict[str, Any], datacenter: Datacenter) -
             f"Name that one, which asks for no restart: qm set {live.guest.id} --scsihw lsi"
         )
     compared = settings.compared_arguments(inputs, machine.boot_slot)
-    unknown = [key for key, _ in extra.leaves(machine.vm.extra) if key not in compared or key[0] == "disks"]
+    unknown = [key for key, _ in extra.given(machine.vm.extra) if key not in compared or key[0] == "disks"]
     if unknown:
         listed = ", ".join(f"extra.{dotted(key)}" for key in unknown if key[-1] != "interface")
         yield f"{listed} of {name} cannot be compared with VM {live.guest.id}. Leave it out until the VM is adopted."

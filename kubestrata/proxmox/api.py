@@ -1,7 +1,6 @@
 """A client for the few calls that the provider does not make for us."""
 
 import contextlib
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
@@ -9,20 +8,14 @@ from urllib.parse import quote
 
 import httpx
 
-from kubestrata.base.errors import KubestrataError, Unreachable
+from kubestrata.base.errors import ApiError, KubestrataError, Unreachable
 from kubestrata.base.secrets import Secrets
+from kubestrata.base.waiting import attempts
 from kubestrata.proxmox.connection import ProxmoxConnection, token
+from kubestrata.spec.load import Spec
 from kubestrata.spec.vms.keys import UNKNOWN_ENDPOINT
 
 TASK_SECONDS = 1800
-
-
-class Rejected(KubestrataError):
-    """Proxmox answered, with an error."""
-
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class ProxmoxApi:
@@ -39,6 +32,11 @@ class ProxmoxApi:
             timeout=httpx.Timeout(60, connect=10),
             limits=httpx.Limits(keepalive_expiry=2),  # pveproxy drops idle connections soon after
         )
+
+    @classmethod
+    def of(cls, spec: Spec, secrets: Secrets) -> Self:
+        assert spec.cluster.proxmox
+        return cls(ProxmoxConnection.of(spec.cluster.proxmox), secrets, spec.root)
 
     def __enter__(self) -> Self:
         return self
@@ -72,7 +70,7 @@ class ProxmoxApi:
         except httpx.HTTPError as error:
             raise Unreachable(self._unreachable(str(error) or type(error).__name__)) from None
         if response.status_code == httpx.codes.UNAUTHORIZED:
-            raise Rejected(f"Proxmox does not accept the token {self.token_id}. Check its secret and expiry.", 401)
+            raise ApiError(401, f"Proxmox does not accept the token {self.token_id}. Check its secret and expiry.")
         try:
             body = dict(response.json())
         except (ValueError, TypeError):
@@ -81,7 +79,7 @@ class ProxmoxApi:
             details = "".join(f" {key}: {text.strip()}" for key, text in (body.get("errors") or {}).items())
             hint = " `kubestrata doctor` says what to grant." if response.status_code == httpx.codes.FORBIDDEN else ""
             reason = f"{response.status_code} {response.reason_phrase.rstrip('.')}{details}"
-            raise Rejected(f"Proxmox answered {method} {path} with {reason}.{hint}", response.status_code)
+            raise ApiError(response.status_code, f"Proxmox answered {method} {path} with {reason}.{hint}")
         if "data" not in body:
             raise Unreachable(f"{self.endpoint} does not answer as Proxmox does. Check proxmox.endpoint and its port.")
         return body["data"]
@@ -97,10 +95,5 @@ class ProxmoxApi:
 
 
 def wait(done: Callable[[], bool], what: str, seconds: int = TASK_SECONDS) -> None:
-    deadline = time.monotonic() + seconds
-    pause = 0.1
-    while not done():
-        if time.monotonic() > deadline:
-            raise KubestrataError(f"gave up on {what} after {seconds} s. Look at Proxmox's task log, then run again.")
-        time.sleep(pause)
-        pause = min(2 * pause, 2)
+    if not any(done() for _ in attempts(seconds, 0.1, longest=2)):
+        raise KubestrataError(f"gave up on {what} after {seconds} s. Look at Proxmox's task log, then run again.")

@@ -11,7 +11,7 @@ from kubestrata.base.errors import KubestrataError
 from kubestrata.base.secrets import PROXMOX_TOKEN, Secrets
 from kubestrata.spec.load import Spec
 from kubestrata.spec.project import Project
-from kubestrata.spec.text import utf8_file
+from kubestrata.spec.text import utf8_copy
 from kubestrata.spec.vms.keys import Proxmox
 
 TOKEN_VARIABLE = "PROXMOX_VE_API_TOKEN"
@@ -38,7 +38,7 @@ class ProxmoxConnection:
 
 
 def _authority(root: Path, file: str) -> Path:
-    return utf8_file(root / file, Project(root).make_private(".authorities"))
+    return utf8_copy(root / file, Project(root).make_private(".authorities"))
 
 
 def token(secrets: Secrets) -> str:

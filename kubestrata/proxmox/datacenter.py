@@ -6,7 +6,8 @@ from functools import cached_property
 from http import HTTPStatus
 from typing import Any
 
-from kubestrata.proxmox.api import ProxmoxApi, Rejected, wait
+from kubestrata.base.errors import ApiError
+from kubestrata.proxmox.api import ProxmoxApi, wait
 from kubestrata.proxmox.guests import Guest, LiveVm
 
 _CREATING = ("qmclone", "qmcreate", "qmigrate")
@@ -59,7 +60,7 @@ class Datacenter:
         """Unlike `guests`, this knows of the VMs that the token may not see."""
         try:
             self.api.get("/cluster/nextid", vmid=vm_id)
-        except Rejected as error:
+        except ApiError as error:
             if "already exists" not in str(error):
                 raise
             return False
@@ -78,7 +79,7 @@ class Datacenter:
         """False also if the token may not ask."""
         try:
             self.api.get(f"{guest.path}/agent/network-get-interfaces")
-        except Rejected as error:
+        except ApiError as error:
             return error.status != HTTPStatus.FORBIDDEN
         return False
 

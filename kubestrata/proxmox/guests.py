@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from kubestrata.spec.vms.keys import VM_SETTINGS
+from kubestrata.spec.vms.setting import options
+
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
 
@@ -41,16 +44,6 @@ class Disk:
     def gib(self) -> int:
         """The least size that may be declared for it."""
         return math.ceil(self.bytes / 2**30)
-
-
-def options(value: object, first: str) -> dict[str, str]:
-    """Reads `a,b=c`. The one value that may come without its key is that of `first`."""
-    pairs = (part.partition("=") for part in str(value).split(",") if part)
-    return dict((key, text) if equals else (first, key) for key, equals, text in pairs)
-
-
-def is_on(value: object) -> bool:
-    return str(value).lower() in ("1", "on", "yes", "true")
 
 
 def slot_order(slot: str) -> tuple[str, int]:
@@ -90,16 +83,13 @@ class LiveVm:
         return address if static else None
 
     @property
-    def expects_agent(self) -> bool:
-        return is_on(options(self.config.get("agent", ""), "enabled").get("enabled"))
-
-    @property
     def identity(self) -> str:
         """What a migration or a restore keeps, and no other VM has."""
         uuid = options(self.config.get("smbios1", ""), "").get("uuid")
         mac = re.search(r"(\w\w:){5}\w\w", self.config.get("net0", ""))
         return (uuid or (mac[0] if mac else "")).lower()
 
-    @property
-    def memory(self) -> int:
-        return int(options(self.config.get("memory", 512), "current")["current"])
+    def setting(self, field: str) -> Any:
+        """The value of a row in the table of VM keys."""
+        row = VM_SETTINGS[field]
+        return row.value_in(self.config) if row.config else getattr(self.guest, field)

@@ -4,7 +4,7 @@ import contextlib
 import datetime
 from collections.abc import Iterable
 
-from kubestrata.proxmox.api import Rejected
+from kubestrata.base.errors import ApiError
 from kubestrata.proxmox.datacenter import Datacenter
 
 _STARTS = ("qmstart", "hastart", "qmreboot")
@@ -28,7 +28,7 @@ def last_change(
     """The user and the time. Others' tasks show only to a token with Sys.Audit on the host."""
     kinds, tasks = _kinds(field), []
     for host in filter(datacenter.is_online, set(hosts) if kinds else ()):
-        with contextlib.suppress(Rejected):
+        with contextlib.suppress(ApiError):
             tasks += datacenter.ask(f"/nodes/{host}/tasks", vmid=str(vm_id), limit="500")[::-1]
     done = [task for task in tasks if task["type"] in kinds and task.get("status", "").startswith(("OK", "WARNINGS"))]
     last = max(reversed(done), key=lambda task: task["starttime"], default=None)

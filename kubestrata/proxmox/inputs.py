@@ -7,28 +7,28 @@ import itertools
 import re
 from typing import Any
 
+from kubestrata.base.data import without_nulls
 from kubestrata.proxmox import adoption, settings
-from kubestrata.proxmox.guests import LiveVm, options, slot_order
+from kubestrata.proxmox.guests import LiveVm, slot_order
 from kubestrata.proxmox.machine import Fate, Machine
 from kubestrata.proxmox.sources import CDROM_SLOT, CLOUD_INIT_SLOT, Clone
 from kubestrata.spec.cluster import Ssh
 from kubestrata.spec.vms import extra
 from kubestrata.spec.vms.arguments import argument_names
+from kubestrata.spec.vms.keys import NIC_UNSET, VmSettings
+from kubestrata.spec.vms.setting import options, settings_of
 
 
 def vm_inputs(machine: Machine, ssh: Ssh, description: object, image: object = None) -> dict[str, Any]:
     """`description` and `image`, the volume to import, may be outputs of other resources."""
     vm = machine.vm
     inputs = {
+        **settings.arguments_of(vm),
         "name": vm.name or machine.node.name,
-        "vm_id": vm.id,
         "node_name": machine.host,
+        "vm_id": vm.id,
         "description": description,
         "clone": _clone(machine),
-        "cpu": {"cores": vm.cores, "type": vm.cpu_type},
-        "memory": {"dedicated": vm.memory},
-        "machine": vm.machine,
-        "bios": vm.bios,
         "efi_disk": {"datastore_id": vm.storage, "type": "4m"} if vm.bios == "ovmf" and not _has_efi(machine) else None,
         "operating_system": {"type": "l26"},
         "scsi_hardware": "virtio-scsi-single",
@@ -36,17 +36,9 @@ def vm_inputs(machine: Machine, ssh: Ssh, description: object, image: object = N
         "boot_orders": [machine.boot_slot],
         "cdrom": {"file_id": "none", "interface": CDROM_SLOT},  # the default is the host's own drive
         "serial_devices": [{"device": "socket"}],  # cloud images panic without one when their disk grows
-        "network_devices": [
-            {"bridge": nic.bridge, "vlan_id": nic.vlan, "mtu": nic.mtu, "model": "virtio"} for nic in vm.network_devices
-        ],
-        "hostpcis": [
-            {"device": slot, "mapping": device.mapping, "pcie": device.pcie, "rombar": device.rombar}
-            for slot, device in sorted(vm.pci.items(), key=lambda item: slot_order(item[0]))
-        ],
+        "network_devices": [settings.arguments_of(nic) | {"model": "virtio"} for nic in vm.network_devices],
+        "hostpcis": [{"device": slot} | settings.arguments_of(vm.pci[slot]) for slot in sorted(vm.pci, key=slot_order)],
         "initialization": _cloud_init(machine, ssh),
-        "tags": sorted(set(vm.tags)),
-        "pool_id": vm.pool,
-        "on_boot": vm.on_boot,
         "agent": {"enabled": False, "wait_for_ip": {"disabled": True}},
         "hotplug": "disk,usb",  # so a new MTU waits for the node's turn, and does not replug every NIC at once
         "reboot_after_update": False,
@@ -54,10 +46,10 @@ def vm_inputs(machine: Machine, ssh: Ssh, description: object, image: object = N
     }
     if machine.adoption:
         inputs = adoption.as_found(inputs, machine)
-    inputs = _without_none(extra.merge(inputs, vm.extra))
+    inputs = without_nulls(extra.merge(inputs, vm.extra))
     kept = {field: value for field, value in machine.left_alone.items() if not re.fullmatch(r"disk|.*size", field)}
     settings.with_live_values(inputs, machine.boot_slot, kept)  # `Machine.sizes` has seen to the sizes
-    return dict(_without_none(inputs))
+    return dict(without_nulls(inputs))
 
 
 def network_devices(machine: Machine, declared: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -70,8 +62,8 @@ def network_devices(machine: Machine, declared: list[dict[str, Any]]) -> list[di
         if ours is None and not (text and is_kept):
             break
         found = settings.nic_arguments(text) if text and (is_kept or machine.adoption) else {}
-        devices.append(found | {"vlan_id": None, "mtu": None} | ours if ours else found)
-    return list(_without_none(devices))
+        devices.append(found | NIC_UNSET | ours if ours else found)
+    return list(without_nulls(devices))
 
 
 def _has_gap(machine: Machine) -> bool:
@@ -87,8 +79,7 @@ def ignored_changes(machine: Machine, inputs: dict[str, Any] | None = None) -> l
         return []
     paths = ["clone", "vm_id", "node_name", "description", "initialization.vendor_data_file_id"]
     paths += [path for path in extra.FIXED if path != "efi_disk" or _has_efi(machine)]
-    unset = {"machine": vm.machine, "bios": vm.bios, "pool_id": vm.pool}
-    paths += [path for path, value in unset.items() if value is None]
+    paths += [row.argument for key, row in settings_of(VmSettings).items() if getattr(vm, key) is None]
     # New keys go over SSH. But new network settings run cloud-init again, which must not bring old keys back.
     if machine.fate is Fate.ADOPT or not machine.reruns_cloud_init:
         paths.append("initialization.user_account")
@@ -178,9 +169,3 @@ def _cloud_init(machine: Machine, ssh: Ssh) -> dict[str, Any]:
         "user_account": {"username": node.user or ssh.user, "keys": list(ssh.public_keys)},
         "vendor_data_file_id": vm.vendor_data,
     }
-
-
-def _without_none(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {key: _without_none(value) for key, value in data.items() if value is not None}
-    return [_without_none(item) for item in data] if isinstance(data, list) else data

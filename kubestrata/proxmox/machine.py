@@ -1,109 +1,16 @@
-"""One node's VM: what state remembers of it, and what this update does with it."""
+"""One node's VM, and what this update does with it."""
 
-import json
 import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, Self
 
 from kubestrata.proxmox.guests import Disk, LiveVm
+from kubestrata.proxmox.saved import Adoption, Tracked, VmRecord
 from kubestrata.proxmox.settings import CLOUD_INIT, SettingDifference, Settings, needs_restart, size_field
 from kubestrata.proxmox.sources import Clone, Source
-from kubestrata.proxmox.upkeep import cloud_init_network, restart_digest
-from kubestrata.spec.cluster import Cluster
-from kubestrata.spec.drift import Ignore
-from kubestrata.spec.ignoring import covers
+from kubestrata.spec.drift import Ignore, covers
 from kubestrata.spec.nodes import Node
-from kubestrata.spec.vms.extra import fixed_values
 from kubestrata.spec.vms.keys import DISK_SLOT, Vm
-
-
-@dataclass(frozen=True)
-class Adoption:
-    """Of a VM that something else made."""
-
-    identity: str
-    addressed: bool
-    """Whether its address is one of Proxmox's cloud-init settings."""
-    extra: str
-    """`vm.extra` as last applied, in JSON."""
-
-
-@dataclass(frozen=True)
-class VmRecord:
-    """Saved once a VM is as declared. Unlike the provider's resource, it outlives a refresh that finds the VM gone."""
-
-    vm_id: int
-    generation: int
-    restart: str
-    network: dict[str, str]
-    fixed: dict[str, str]
-    applied: str = ""
-    """Its settings, in JSON, which keeps nulls and whole numbers as they are."""
-    boot: str = ""
-    repairs: int = 0
-    adoption: Adoption | None = None
-
-    @property
-    def settings(self) -> Settings:
-        return dict(json.loads(self.applied or "{}"))
-
-    @classmethod
-    def of(cls, cluster: Cluster, node: Node) -> Self:
-        assert node.vm and node.vm.id
-        digest = restart_digest(cluster, node)
-        return cls(node.vm.id, node.generation, digest, cloud_init_network(node), fixed_values(node.vm.extra))
-
-    @classmethod
-    def read(cls, saved: dict[str, Any]) -> Self:
-        network, fixed = saved.get("network") or {}, saved.get("fixed") or {}
-        return cls(
-            *(int(saved["vm_id"]), int(saved["generation"]), saved["restart"], network, fixed),
-            applied=saved.get("applied", ""),
-            boot=saved.get("boot", ""),
-            repairs=int(saved.get("repairs", 0)),
-            adoption=Adoption(**saved["adoption"]) if saved.get("adoption") else None,
-        )
-
-
-@dataclass(frozen=True)
-class Tracked:
-    """The provider's resource in state."""
-
-    vm_id: int
-    slots: tuple[str, ...]
-    """Its disks, in the order of its list."""
-    as_imported: bool = False
-    """The provider has never been given our arguments for it."""
-    has_holes: bool = False
-    """A refresh has left an empty place in that list, where a disk was detached."""
-
-
-@dataclass(frozen=True)
-class SavedVms:
-    """What a stack's state holds of its VMs, by node name."""
-
-    owner: str | None = None
-    """Made up when the stack gets its first VM, and written into each VM's notes."""
-    records: dict[str, VmRecord] = field(default_factory=dict)
-    tracked: dict[str, Tracked] = field(default_factory=dict)
-
-    def has_marked(self, live: LiveVm, name: str) -> bool:
-        return self.owner is not None and owner_line(self.owner, name) in str(live.config.get("description", ""))
-
-    def is_own(self, live: LiveVm, name: str) -> bool:
-        """People do rewrite a VM's notes, and those of an adopted one never get the mark."""
-        record = self.records.get(name)
-        if not record or self.has_marked(live, name):
-            return self.has_marked(live, name)
-        if record.adoption and record.adoption.identity == live.identity:
-            return True
-        same_address = record.network["ipconfig0"].startswith(f"{live.address}/")
-        return same_address and live.config.get("name") == record.settings.get("name", name)
-
-
-def owner_line(owner: str, node: str) -> str:
-    return f"kubestrata:{owner}:{node}:"
 
 
 def is_declarable(slot: str, disk: Disk, vm_id: int) -> bool:
@@ -189,8 +96,9 @@ class Machine:
 
     @property
     def boot_slot(self) -> str:
-        recorded = self.record.boot if self.record and self.staying else ""
-        return recorded or (self.basis and self.basis.boot_slot) or "scsi0"
+        if self.record and self.staying:
+            return self.record.boot
+        return (self.basis and self.basis.boot_slot) or "scsi0"
 
     @property
     def carried(self) -> list[str]:

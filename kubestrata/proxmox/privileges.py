@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kubestrata.proxmox.datacenter import Datacenter
-from kubestrata.proxmox.guests import options
 from kubestrata.spec.vms.keys import Vm
+from kubestrata.spec.vms.setting import options
 
 _CONFIG = ("CDROM", "CPU", "Cloudinit", "Disk", "HWType", "Memory", "Network", "Options")
 ROLES = {

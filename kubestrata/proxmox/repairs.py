@@ -62,7 +62,7 @@ def reconcile(machine: Machine, cluster: Cluster, in_effect: LiveVm | None) -> M
     if not machine.staying:
         return replace(machine, wanted=wanted)
     record, adopted = machine.record, machine.adoption is not None
-    applied = (record and record.settings) or declared
+    applied = record.settings if record else declared
     live = settings.from_proxmox(machine.staying, boot, adopted=adopted)
 
     def is_outside(found: SettingDifference) -> bool:

@@ -1,30 +1,119 @@
-"""Reads what a stack's state holds of its VMs."""
+"""What a stack's state holds of its VMs. Its shape is frozen."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
 
-from kubestrata.base.state import name_of
-from kubestrata.proxmox.machine import SavedVms, Tracked, VmRecord
+from kubestrata.base.state import Snapshot, require_known_format
+from kubestrata.proxmox.guests import LiveVm
+from kubestrata.proxmox.settings import Settings
+from kubestrata.proxmox.upkeep import cloud_init_network, restart_digest
+from kubestrata.spec.cluster import Cluster
+from kubestrata.spec.nodes import Node
+from kubestrata.spec.vms.extra import fixed_values
 
+FORMAT = 1
 OWNER = "owner"
 
 
-def outputs_by_name(resources: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    """Of the resources of an exported state."""
-    return {name_of(resource["urn"]): resource.get("outputs") or {} for resource in resources}
+@dataclass(frozen=True)
+class Adoption:
+    """Of a VM that something else made."""
+
+    identity: str
+    addressed: bool
+    """Whether its address is one of Proxmox's cloud-init settings."""
+    extra: str
+    """`vm.extra` as last applied, in JSON."""
 
 
-def recall(outputs: Mapping[str, Mapping[str, Any]]) -> SavedVms:
-    """From the saved resources' outputs, by resource name."""
-    records, tracked = {}, {}
-    for address, saved in outputs.items():
-        kind, _, name = address.partition("/")
-        if kind == "machine" and saved.get("record"):
-            records[name] = VmRecord.read(saved["record"])
-        elif kind == "vm" and "vmId" in saved:
-            disks = saved.get("disks") or ()
-            slots = tuple(disk["interface"] for disk in disks if disk and disk.get("interface"))
-            tracked[name] = Tracked(
-                int(saved["vmId"]), slots, saved.get("rebootAfterUpdate") is True, len(slots) < len(disks)
-            )
-    return SavedVms(outputs.get(OWNER, {}).get("output"), records, tracked)
+@dataclass(frozen=True)
+class VmRecord:
+    """Saved once a VM is as declared. Unlike the provider's resource, it outlives a refresh that finds the VM gone."""
+
+    vm_id: int
+    generation: int
+    restart: str
+    network: dict[str, str]
+    fixed: dict[str, str]
+    applied: str = ""
+    """Its settings, in JSON, which keeps nulls and whole numbers as they are."""
+    boot: str = ""
+    repairs: int = 0
+    adoption: Adoption | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return dict(json.loads(self.applied))
+
+    @classmethod
+    def of(cls, cluster: Cluster, node: Node) -> Self:
+        assert node.vm and node.vm.id
+        digest = restart_digest(cluster, node)
+        return cls(node.vm.id, node.generation, digest, cloud_init_network(node), fixed_values(node.vm.extra))
+
+    @classmethod
+    def read(cls, name: str, saved: dict[str, Any]) -> Self:
+        """A record without a number is of format 1."""
+        require_known_format(f"the state of vm/{name}", "VM record", saved.get("format", 1), FORMAT)
+        network, fixed = saved.get("network") or {}, saved.get("fixed") or {}
+        return cls(
+            *(int(saved["vm_id"]), int(saved["generation"]), saved["restart"], network, fixed),
+            *(saved["applied"], saved["boot"], int(saved["repairs"])),
+            Adoption(**saved["adoption"]) if saved.get("adoption") else None,
+        )
+
+    def as_saved(self) -> dict[str, Any]:
+        return {"format": FORMAT, **asdict(self)}
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """The provider's resource in state."""
+
+    vm_id: int
+    slots: tuple[str, ...]
+    """Its disks, in the order of its list."""
+    as_imported: bool = False
+    """The provider has never been given our arguments for it."""
+    has_holes: bool = False
+    """A refresh has left an empty place in that list, where a disk was detached."""
+
+
+@dataclass(frozen=True)
+class SavedVms:
+    """What a stack's state holds of its VMs, by node name."""
+
+    owner: str | None = None
+    """Made up when the stack gets its first VM, and written into each VM's notes."""
+    records: dict[str, VmRecord] = field(default_factory=dict)
+    tracked: dict[str, Tracked] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, saved: Snapshot) -> Self:
+        holders, tracked = saved.of_kind("machine").items(), {}
+        records = {name: VmRecord.read(name, outputs["record"]) for name, outputs in holders if outputs.get("record")}
+        for name, vm in saved.of_kind("vm").items():
+            if "vmId" in vm:
+                disks = vm.get("disks") or ()
+                slots = tuple(disk["interface"] for disk in disks if disk and disk.get("interface"))
+                as_imported = vm.get("rebootAfterUpdate") is True
+                tracked[name] = Tracked(int(vm["vmId"]), slots, as_imported, len(slots) < len(disks))
+        return cls(saved.outputs(OWNER).get("output"), records, tracked)
+
+    def has_marked(self, live: LiveVm, name: str) -> bool:
+        return self.owner is not None and owner_line(self.owner, name) in str(live.config.get("description", ""))
+
+    def is_own(self, live: LiveVm, name: str) -> bool:
+        """People do rewrite a VM's notes, and those of an adopted one never get the mark."""
+        record = self.records.get(name)
+        if not record or self.has_marked(live, name):
+            return self.has_marked(live, name)
+        if record.adoption and record.adoption.identity == live.identity:
+            return True
+        same_address = record.network["ipconfig0"].startswith(f"{live.address}/")
+        return same_address and live.config.get("name") == record.settings["name"]
+
+
+def owner_line(owner: str, node: str) -> str:
+    return f"kubestrata:{owner}:{node}:"

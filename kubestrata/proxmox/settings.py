@@ -3,58 +3,30 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from enum import Enum, auto
+from functools import reduce
 from typing import Any
 
+from kubestrata.base.data import dig
 from kubestrata.base.errors import KeyPath
-from kubestrata.proxmox.guests import LiveVm, is_on, options
+from kubestrata.proxmox.guests import LiveVm
+from kubestrata.spec.base import Model
+from kubestrata.spec.vms.keys import NIC_SETTINGS, PCI_SETTINGS, VM_SETTINGS
+from kubestrata.spec.vms.setting import Setting, is_on, number_or_none, options, settings_of, words
 
 Settings = dict[str, Any]
 CLOUD_INIT = re.compile(r"ip|network\.(gateway|dns|domain)|nics\.\w+\.address")
-_AT_ONCE = re.compile(r"running|host|name|tags|pool|on_boot|storage|disk.*|.*\.(bridge|vlan|firewall|disconnected)")
 _DEVICE = re.compile(r"(nics|disks|pci)\.\w+")
 _NIC_MODELS = re.compile(r"virtio|e1000.*|i825\w+|ne2k_\w+|pcnet|rtl8139|vmxnet3")
 
 
-class _Counts(Enum):
-    """When an argument that is not given still says what the VM must be like."""
-
-    ALWAYS = auto()
-    UNLESS_ADOPTED = auto()
-    NEVER = auto()
-
-
-@dataclass(frozen=True)
-class _Argument:
-    path: KeyPath
-    default: Any = None
-    counts: _Counts = _Counts.NEVER
-
-
-_WHOLE_VM = {
-    "running": _Argument(("started",), True, _Counts.ALWAYS),
-    "host": _Argument(("node_name",)),
-    **{name: _Argument((name,)) for name in ("name", "machine", "bios", "on_boot", "tags")},
-    "pool": _Argument(("pool_id",)),
-    "cores": _Argument(("cpu", "cores")),
-    "cpu_type": _Argument(("cpu", "type")),
-    "sockets": _Argument(("cpu", "sockets"), 1, _Counts.UNLESS_ADOPTED),
-    "vcpus": _Argument(("cpu", "hotplugged"), 0, _Counts.UNLESS_ADOPTED),
-    "numa": _Argument(("cpu", "numa"), False, _Counts.UNLESS_ADOPTED),
-    "memory": _Argument(("memory", "dedicated")),
-    "balloon": _Argument(("memory", "floating"), 0, _Counts.UNLESS_ADOPTED),
-    "agent": _Argument(("agent", "enabled")),
-    "network.dns": _Argument(("initialization", "dns", "servers")),
-    "network.domain": _Argument(("initialization", "dns", "domain")),
+_RUNNING = Setting("started", None, absent=True, restart=False, compared_unset="always")
+_DNS = {
+    "network.dns": Setting("initialization.dns.servers", "nameserver", words, absent=""),
+    "network.domain": Setting("initialization.dns.domain", "searchdomain"),
 }
-_NIC = {
-    "bridge": _Argument(("bridge",)),
-    "vlan": _Argument(("vlan_id",), None, _Counts.ALWAYS),
-    "mtu": _Argument(("mtu",), None, _Counts.ALWAYS),
-    "model": _Argument(("model",)),
-    "firewall": _Argument(("firewall",), False, _Counts.UNLESS_ADOPTED),
-    "disconnected": _Argument(("disconnected",), False, _Counts.UNLESS_ADOPTED),
-}
+# Differences are reported in this order. A key that is not named here comes after them.
+_ORDER = ("host", "name", "machine", "bios", "on_boot", "tags", "pool", "cores", "cpu_type", "sockets", "vcpus", "numa")
+_WHOLE_VM = {"running": _RUNNING} | {field: VM_SETTINGS[field] for field in _ORDER} | VM_SETTINGS | _DNS
 
 
 @dataclass(frozen=True)
@@ -65,7 +37,19 @@ class SettingDifference:
 
 
 def needs_restart(field: str) -> bool:
-    return not _AT_ONCE.fullmatch(field)
+    if field.startswith("disks.") or field in ("disk", "storage"):
+        return False
+    row = _WHOLE_VM.get(field) or (NIC_SETTINGS | PCI_SETTINGS).get(field.rpartition(".")[2])
+    return row is None or row.restart
+
+
+def arguments_of(keys: Model) -> dict[str, Any]:
+    """The provider's arguments for the rows of a VM, a network device or a PCI device. None for a key that is unset."""
+    arguments: dict[str, Any] = {}
+    for key, row in settings_of(type(keys)).items():
+        holder = reduce(lambda block, name: block.setdefault(name, {}), row.path[:-1], arguments)
+        holder[row.path[-1]] = None if (value := getattr(keys, key)) is None else row.send(value)
+    return arguments
 
 
 def _nic_prefix(number: int) -> str:
@@ -87,49 +71,37 @@ def size_field(slot: str, boot: str) -> str:
     return _disk_fields(slot, boot)["size"]
 
 
-def _arguments(inputs: Mapping[str, Any], boot: str) -> dict[str, _Argument]:
-    table = dict(_WHOLE_VM)
-    for index, disk in enumerate(inputs.get("disks") or ()):
-        for name, field in _disk_fields(disk["interface"], boot).items() if disk else ():
-            table[field] = _Argument(("disks", index, name))
-    for index in range(len(inputs.get("network_devices") or ())):
+def _arguments(inputs: Mapping[str, Any], boot: str) -> dict[str, tuple[KeyPath, Setting | None]]:
+    """For each field, its place in these arguments, and its row if it has one."""
+    table: dict[str, tuple[KeyPath, Setting | None]] = {field: (row.path, row) for field, row in _WHOLE_VM.items()}
+    for index, disk in enumerate(inputs["disks"]):
+        fields = _disk_fields(disk["interface"], boot)
+        table |= {field: (("disks", index, name), None) for name, field in fields.items()}
+    for index in range(len(inputs["network_devices"])):
         prefix, address = _nic_prefix(index), ("initialization", "ip_configs", index, "ipv4")
-        for name, one in _NIC.items():
-            table[f"{prefix}.{name}"] = _Argument(("network_devices", index, *one.path), one.default, one.counts)
-        table[f"{prefix}.address" if index else "ip"] = _Argument((*address, "address"))
+        table |= {f"{prefix}.{key}": (("network_devices", index, *row.path), row) for key, row in NIC_SETTINGS.items()}
+        table[f"{prefix}.address" if index else "ip"] = (*address, "address"), None
         if not index and "initialization" in inputs:
-            table["network.gateway"] = _Argument((*address, "gateway"), None, _Counts.ALWAYS)
+            table["network.gateway"] = (*address, "gateway"), Setting("gateway", "gw", compared_unset="always")
     for index, device in enumerate(inputs.get("hostpcis") or ()):
-        for name in ("mapping", "pcie", "rombar"):
-            table[f"pci.{device['device']}.{name}"] = _Argument(("hostpcis", index, name))
+        prefix = f"pci.{device['device']}"
+        table |= {f"{prefix}.{key}": (("hostpcis", index, *row.path), row) for key, row in PCI_SETTINGS.items()}
     return table
 
 
 def compared_arguments(inputs: Mapping[str, Any], boot: str) -> set[KeyPath]:
-    return {argument.path for argument in _arguments(inputs, boot).values()}
-
-
-def _dig(data: Any, path: KeyPath) -> Any:
-    for part in path:
-        try:
-            data = data[part]
-        except (KeyError, IndexError, TypeError):
-            return None
-    return data
+    return {path for path, _ in _arguments(inputs, boot).values()}
 
 
 def from_inputs(inputs: Mapping[str, Any], boot: str, cloud_init: Collection[str], *, adopted: bool) -> Settings:
     """What the arguments demand. `cloud_init` has the keys of Proxmox that the file sets; the rest is inherited."""
     settings = {}
-    for field, argument in _arguments(inputs, boot).items():
-        value = _dig(inputs, argument.path)
-        if value == "" or (value == 0 and argument.counts is _Counts.ALWAYS and argument.default is None):
-            value = None  # how a refresh writes "none"
-        if value is not None:
+    for field, (path, row) in _arguments(inputs, boot).items():
+        if (value := dig(inputs, *path)) is not None:
             settings[field] = value
-        elif argument.counts is _Counts.ALWAYS or (argument.counts is _Counts.UNLESS_ADOPTED and not adopted):
-            settings[field] = argument.default
-    inherited = {"network.dns": "nameserver", "network.domain": "searchdomain"}
+        elif row and (row.compared_unset == "always" or (row.compared_unset == "unless adopted" and not adopted)):
+            settings[field] = row.value_in({})
+    inherited = {field: row.config for field, row in _DNS.items()}
     inherited |= {field: f"ipconfig{field[8]}" for field in settings if field.endswith(".address")}
     for field in (field for field, key in inherited.items() if key not in cloud_init):
         settings.pop(field, None)
@@ -139,28 +111,9 @@ def from_inputs(inputs: Mapping[str, Any], boot: str, cloud_init: Collection[str
 
 
 def from_proxmox(vm: LiveVm, boot: str, *, adopted: bool) -> Settings:
-    guest, config = vm.guest, vm.config
-    settings = {
-        "running": guest.running,
-        "host": guest.host,
-        "pool": guest.pool,
-        "name": config.get("name"),
-        "machine": config.get("machine"),
-        "bios": config.get("bios", "seabios"),
-        "on_boot": is_on(config.get("onboot")),
-        "tags": sorted(set(re.findall(r"[^;, ]+", str(config.get("tags", "")).lower()))),
-        "cores": int(config.get("cores", 1)),
-        "cpu_type": options(config.get("cpu", ""), "cputype").get("cputype", "qemu64"),  # as the provider reads it
-        "sockets": int(config.get("sockets", 1)),
-        "vcpus": int(config.get("vcpus", 0)),
-        "numa": is_on(config.get("numa")),
-        "memory": vm.memory,
-        "balloon": int(config.get("balloon", 0)),
-        "agent": vm.expects_agent,
-        "network.gateway": options(config.get("ipconfig0", ""), "").get("gw"),
-        "network.dns": re.findall(r"[^;, ]+", config.get("nameserver", "")),
-        "network.domain": config.get("searchdomain"),
-    }
+    config = vm.config
+    settings = {field: vm.setting(field) for field in VM_SETTINGS} | _values(_DNS, config)
+    settings |= {"running": vm.guest.running, "network.gateway": options(config.get("ipconfig0", ""), "").get("gw")}
     for slot, disk in vm.disks.items():
         # Other tools leave sizes such as 22732M, which the provider takes for the whole GiB below.
         size = disk.bytes // 2**30 if adopted or not disk.bytes % 2**30 else disk.bytes / 2**30
@@ -168,37 +121,32 @@ def from_proxmox(vm: LiveVm, boot: str, *, adopted: bool) -> Settings:
         settings |= {field: values[name] for name, field in _disk_fields(slot, boot).items()}
     for key, text in config.items():
         if nic := re.fullmatch(r"net(\d+)", key):
-            settings |= _nic(int(nic[1]), options(text, "model"), config.get(f"ipconfig{nic[1]}", ""))
+            prefix, address = _nic_prefix(int(nic[1])), options(config.get(f"ipconfig{nic[1]}", ""), "").get("ip")
+            settings |= _values(NIC_SETTINGS, _nic_options(text), f"{prefix}.")
+            settings["ip" if key == "net0" else f"{prefix}.address"] = address
         elif re.fullmatch(r"hostpci\d+", key):
-            device = options(text, "host")
-            settings[f"pci.{key}.mapping"] = device.get("mapping")
-            settings[f"pci.{key}.pcie"] = is_on(device.get("pcie"))
-            settings[f"pci.{key}.rombar"] = is_on(device.get("rombar", 1))
+            settings |= _values(PCI_SETTINGS, options(text, "host"), f"pci.{key}.")
     return settings
 
 
-def _nic(number: int, nic: dict[str, str], ipconfig: str) -> Settings:
-    prefix = _nic_prefix(number)
-    return {
-        f"{prefix}.bridge": nic.get("bridge"),
-        f"{prefix}.vlan": int(nic.get("tag", 0)) or None,
-        f"{prefix}.mtu": int(nic.get("mtu", 0)) or None,
-        f"{prefix}.model": next(filter(_NIC_MODELS.fullmatch, nic), nic.get("model")),
-        f"{prefix}.firewall": is_on(nic.get("firewall")),
-        f"{prefix}.disconnected": is_on(nic.get("link_down")),
-        f"{prefix}.address" if number else "ip": options(ipconfig, "").get("ip"),
-    }
+def _values(rows: Mapping[str, Setting], config: Mapping[str, Any], prefix: str = "") -> Settings:
+    return {prefix + key: row.value_in(config) for key, row in rows.items()}
+
+
+def _nic_options(text: str) -> dict[str, Any]:
+    """Proxmox writes the model as the key of the MAC address."""
+    nic = options(text, "model")
+    return nic | {"model": next(filter(_NIC_MODELS.fullmatch, nic), nic.get("model"))}
 
 
 def nic_arguments(text: str) -> dict[str, Any]:
     """The provider's arguments for a network device as Proxmox has it."""
-    nic = options(text, "model")
-    found = _nic(0, nic, "")
+    nic = _nic_options(text)
     return {
-        **{str(argument.path[0]): found[f"network.{name}"] for name, argument in _NIC.items()},
-        "queues": int(nic.get("queues", 0)) or None,
+        "queues": number_or_none(nic.get("queues")),
         "rate_limit": float(nic.get("rate", 0)) or None,
         "trunks": nic.get("trunks"),
+        **{row.argument: row.value_in(nic) for row in NIC_SETTINGS.values()},
     }
 
 
@@ -230,7 +178,6 @@ def value_of(settings: Settings, field: str) -> Any:
 
 def with_live_values(inputs: dict[str, Any], boot: str, kept: Settings) -> None:
     """Makes the arguments ask for what the VM has. Devices that came or went are not dealt with here."""
-    for field, argument in _arguments(inputs, boot).items():
-        holder = _dig(inputs, argument.path[:-1])
-        if field in kept and holder is not None:
-            holder[argument.path[-1]] = kept[field]
+    for field, (path, _) in _arguments(inputs, boot).items():
+        if field in kept and (holder := dig(inputs, *path[:-1])) is not None:
+            holder[path[-1]] = kept[field]

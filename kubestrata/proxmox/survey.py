@@ -4,19 +4,25 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from kubestrata.base.console import say
 from kubestrata.base.errors import Refused
+from kubestrata.base.secrets import Secrets
+from kubestrata.base.state import Snapshot
 from kubestrata.proxmox import adoption, guards
+from kubestrata.proxmox.api import ProxmoxApi
 from kubestrata.proxmox.datacenter import Datacenter
-from kubestrata.proxmox.guests import LiveVm, options
+from kubestrata.proxmox.guests import LiveVm
 from kubestrata.proxmox.inputs import vm_inputs
-from kubestrata.proxmox.machine import Adoption, Fate, Machine, SavedVms, VmRecord
+from kubestrata.proxmox.machine import Fate, Machine
 from kubestrata.proxmox.placement import on_host, place, quorum_warnings
 from kubestrata.proxmox.repairs import reconcile
+from kubestrata.proxmox.saved import Adoption, SavedVms, VmRecord
 from kubestrata.proxmox.sources import Clone, find_source
 from kubestrata.spec.cluster import Cluster
-from kubestrata.spec.drift import Ignore
-from kubestrata.spec.ignoring import rules_for
+from kubestrata.spec.drift import Ignore, rules_for
+from kubestrata.spec.load import Spec
 from kubestrata.spec.nodes import Node
+from kubestrata.spec.vms.setting import options
 
 _FORGET = "`pulumi stack --show-urns` and `pulumi state delete --target-dependents URN`"
 
@@ -223,3 +229,14 @@ def _adoption(live: LiveVm) -> Adoption:
     has_drive = any("cloudinit" in str(value) for key, value in live.config.items() if key != "description")
     overridden = "network" in options(live.config.get("cicustom", ""), "")
     return Adoption(live.identity, has_drive and live.address is not None and not overridden, "")
+
+
+def require_own_vms(spec: Spec, secrets: Secrets, saved: Snapshot) -> None:
+    """The guard of `destroy`. The provider knows a VM by its id alone, and would delete whichever has that id now."""
+    memory = SavedVms.read(saved)
+    if not spec.cluster.proxmox:
+        return
+    with ProxmoxApi.of(spec, secrets) as api:
+        surveyor = Surveyor(Datacenter(api), spec.cluster, memory, say)
+        for name in memory.tracked:
+            surveyor.tracked_vm(name)

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-from dataclasses import asdict
 from typing import Any
 
-from kubestrata.proxmox.connection import ProxmoxConnection
+from kubestrata.spec.base import Model
 from kubestrata.spec.cluster import Cluster
 from kubestrata.spec.nodes import Node
 from kubestrata.spec.vms.extra import needing_restart
+from kubestrata.spec.vms.setting import settings_of
 
 
 class RepairedNode(Node):
@@ -39,20 +39,26 @@ def restart_digest(cluster: Cluster, node: Node) -> str:
         return ""
     # Unset values are left out, so that a key added by a later release restarts nothing.
     settings = {
-        "cores": vm.cores,
-        "cpu_type": vm.cpu_type,
-        "memory": vm.memory,
-        "machine": vm.machine,
-        "bios": vm.bios,
-        "mtu": vm.network.mtu,
-        "nics": {slot: nic.mtu for slot, nic in vm.nics.items()},
-        "pci": {slot: [device.mapping, device.pcie, device.rombar] for slot, device in vm.pci.items()},
+        **_needing_restart(vm),
+        **_needing_restart(vm.network),
+        "nics": {slot: _of_device(nic) for slot, nic in vm.nics.items()},
+        "pci": {slot: _of_device(device) for slot, device in vm.pci.items()},
         "cloud_init": cloud_init_network(node),
         "extra": needing_restart(vm.extra),
         "repairs": node.repairs if isinstance(node, RepairedNode) else 0,
     }
     text = json.dumps({key: value for key, value in settings.items() if value}, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _needing_restart(keys: Model) -> dict[str, Any]:
+    return {key: getattr(keys, key) for key, row in settings_of(type(keys)).items() if row.restart}
+
+
+def _of_device(keys: Model) -> Any:
+    """Saved digests were made of a device's one value, or of a list of its values, and that has to stay so."""
+    first, *rest = _needing_restart(keys).values()
+    return [first, *rest] if (rest := [value for value in rest if value is not None]) else first
 
 
 def mounts(node: Node) -> list[dict[str, Any]]:
@@ -70,8 +76,3 @@ def mounts(node: Node) -> list[dict[str, Any]]:
         if disk.mount
     ]
     return [{"path": "/", "size": node.vm.disk}, *sorted(data, key=lambda mount: str(mount["path"]))]
-
-
-def connection(cluster: Cluster) -> dict[str, Any]:
-    """What `restart` needs to reach Proxmox: JSON, with no secret and nothing of this machine."""
-    return asdict(ProxmoxConnection.of(cluster.proxmox)) if cluster.proxmox else {}

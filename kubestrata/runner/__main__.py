@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from kubestrata.base.channel import CLI_PID_VARIABLE, FAILURE_MARK
+from kubestrata.base.channel import FAILURE_MARK, to_cli
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.secrets import Secrets
@@ -22,9 +22,9 @@ from kubestrata.spec.project import Project
 
 def _callers() -> list[psutil.Process]:
     """The provider, the engine and our CLI. Once one of them is gone, nobody would record what this run does."""
-    parents = psutil.Process().parents()
+    parents, channel = psutil.Process().parents(), to_cli()
     engine = next((index for index, parent in enumerate(parents) if parent.name() == "pulumi"), 0)
-    return parents[: engine + 1] + [parent for parent in parents if str(parent.pid) == os.environ.get(CLI_PID_VARIABLE)]
+    return parents[: engine + 1] + [parent for parent in parents if channel and parent.pid == channel.cli_pid]
 
 
 def _end_with(callers: list[psutil.Process]) -> None:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from shlex import quote
 
+from kubestrata.base.data import abridged
 from kubestrata.base.errors import KubestrataError, Refused, Unreachable
 from kubestrata.base.secrets import Secrets
 from kubestrata.hosts import ssh
@@ -76,8 +77,7 @@ def _examine(live: LiveCluster, *, marks: bool) -> list[Member]:
     else:
         found.append("To install a new cluster on these machines, remove adopted: true.")
     if found:
-        more = [f"and {len(found) - _MOST_SHOWN} more"] if len(found) > _MOST_SHOWN else []
-        lines = "".join(f"\n  {line}" for line in (*found[:_MOST_SHOWN], *more))
+        lines = "".join(f"\n  {line}" for line in abridged(found, _MOST_SHOWN))
         raise Refused(f"the cluster differs from the file, so it was not adopted and nothing on it changed:{lines}")
     with Kube(live.reach(live.published_address), timeout=5) as kube:
         if not kube.is_ready():

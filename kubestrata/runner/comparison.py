@@ -9,10 +9,13 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from kubestrata.kube.client import Kube, Object
+from kubestrata.base.data import Object
+from kubestrata.base.finding import Finding
+from kubestrata.drift.nodes import NODES, judge_nodes
+from kubestrata.kube.client import Kube
 from kubestrata.kubespray.checkout import Checkout
 from kubestrata.lifecycle.state import ClusterState, Member
-from kubestrata.runner import nodes, verify
+from kubestrata.runner import verify
 from kubestrata.runner.shell import settings
 from kubestrata.spec.kubespray import releases
 
@@ -46,19 +49,22 @@ class ClusterComparison:
         return next(member for member in self.state.members if member.is_control_plane)
 
     def differences(self) -> Iterator[str]:
-        found = {node["metadata"]["name"]: node for node in self.kube.items(nodes.NODES)}
+        found = {node["metadata"]["name"]: node for node in self.kube.items(NODES)}
         declared = [member for member in self.state.members if member.is_node]
-        yield from (f"{problem}." for problem in verify.node_problems(self.kube, declared, f"v{self.state.version}"))
-        for name in sorted(found.keys() - {member.name for member in declared}):
+        findings = list(judge_nodes(found.values(), declared, self.state.version))
+        problems = [*verify.unwell(findings), *verify.old_images(self.kube, declared, self.state.version)]
+        yield from (f"{problem}." for problem in problems)
+        for name in sorted(each.name for each in findings if each.field is None and each.live):
             yield f"{name} is a node of the cluster, and not of the file. Add it, or delete the node."
         for member in (member for member in declared if member.name in found):
-            yield from self._node(member, found[member.name])
+            yield from self._node(member, found[member.name], [each for each in findings if each.name == member.name])
         yield from self._etcd()
         yield from self._kubeadm()
         yield from self._control_plane()
         yield from self._network()
 
-    def _node(self, member: Member, node: Object) -> Iterator[str]:
+    def _node(self, member: Member, node: Object, findings: list[Finding]) -> Iterator[str]:
+        """Beyond the findings, an adoption has to ask about what only an install sets: roles, address and runtime."""
         name, labels, taints = member.name, node["metadata"].get("labels", {}), node["spec"].get("taints", [])
         if (_CONTROL_PLANE in labels) != member.is_control_plane:
             yield f"{name} is {'not ' * member.is_control_plane}a control-plane node. Correct its roles."
@@ -69,12 +75,12 @@ class ClusterComparison:
         inside = [each["address"] for each in node["status"].get("addresses", []) if each["type"] == "InternalIP"]
         if inside and member.ip not in inside:
             yield from _unlike(f"the address of {name}", inside[0], member.ip, "Correct its ip")
-        for key, value in member.labels.items():
-            yield from _unlike(f"the label {key} of {name}", labels.get(key, "not set"), value, "Correct its labels")
-        present = {(each["key"], each.get("value", ""), each["effect"]) for each in taints}
-        for text in member.taints:
-            if ((taint := nodes.taint(text))["key"], taint.get("value", ""), taint["effect"]) not in present:
-                yield f"{name} lacks the taint {text}. Correct its taints."
+        for each in (each for each in findings if each.declared is not None):
+            if (key := str(each.field).removeprefix("metadata.labels.")) != each.field:
+                live = "not set" if each.live is None else each.live
+                yield from _unlike(f"the label {key} of {name}", live, each.declared, "Correct its labels")
+            elif key.startswith("spec.taints"):
+                yield f"{name} lacks the taint {each.declared}. Correct its taints."
         runtime, _, version = node["status"]["nodeInfo"]["containerRuntimeVersion"].partition("://")
         manager = settings(self.state, member)("container_manager")
         yield from _unlike(f"the runtime of {name}", _RUNTIMES.get(runtime, runtime), manager, "Set container_manager")

@@ -7,9 +7,10 @@ import mmap
 from collections.abc import Sequence
 from pathlib import Path
 
+from kubestrata.base.data import listed
 from kubestrata.base.errors import KubestrataError
 from kubestrata.kube.client import active_entries
-from kubestrata.lifecycle.state import Member, listed, names
+from kubestrata.lifecycle.state import Member, names
 from kubestrata.runner import nodes, verify
 from kubestrata.runner.live import LiveCluster
 

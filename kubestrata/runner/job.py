@@ -1,15 +1,17 @@
-"""What the program hands the runner, and the names under which the stack saves it."""
+"""What the program hands the runner, and what the stack and this machine keep of it."""
 
+import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from kubestrata.base.errors import KubestrataError
-from kubestrata.base.state import name_of
+from kubestrata.base.state import Snapshot
 from kubestrata.hosts.ssh import Target
-from kubestrata.lifecycle.record import ClusterRecord
+from kubestrata.lifecycle.record import ClusterRecord, Progress
 from kubestrata.lifecycle.state import Member
+from kubestrata.spec.project import Project
 
 RECORD = "record"
 COMMAND = "command/kubespray"
@@ -39,13 +41,44 @@ class Job:
         return cls(record, record.departing_host_keys | json.loads(keys), cluster_id)
 
     @classmethod
-    def from_state(cls, name: str, resources: Sequence[Mapping[str, Any]]) -> Self:
+    def from_state(cls, name: str, saved: Snapshot) -> Self:
         """The last update, whether or not it finished."""
-        saved = {name_of(resource["urn"]): resource for resource in resources}
-        if RECORD not in saved:
+        if not (record := last_record(saved)):
             raise KubestrataError(
                 f"kubestrata has not installed {name}, so it knows no machines of it. Run `up` first."
             )
-        prefix = host_key_address("")
-        keys = {each.removeprefix(prefix): saved[each]["outputs"]["key"] for each in saved if each.startswith(prefix)}
-        return cls(ClusterRecord.decode(saved[RECORD]["outputs"]["input"]), keys, saved[RECORD]["id"])
+        return cls(record, pinned_host_keys(saved), saved[RECORD].raw["id"])
+
+
+def last_record(saved: Snapshot) -> ClusterRecord | None:
+    return ClusterRecord.decode(saved.outputs(RECORD)["input"]) if RECORD in saved else None
+
+
+def last_variables(saved: Snapshot) -> dict[str, str]:
+    """The variables of the command's last successful run."""
+    return saved.outputs(COMMAND).get("environment") or {}
+
+
+def pinned_host_keys(saved: Snapshot) -> dict[str, str]:
+    return {name: outputs["key"] for name, outputs in saved.of_kind("host-key").items()}
+
+
+class ProgressFile:
+    """How far an update got. It lives on the machine that ran it; without it, the planner assumes the worst."""
+
+    def __init__(self, project: Project, record: ClusterRecord) -> None:
+        self._project, self._cluster = project, record.cluster
+        self._file = project.workdir(record.cluster) / "progress"
+        self._about = hashlib.sha256(record.encode().encode()).hexdigest()
+
+    def read(self) -> Progress | None:
+        try:
+            about, _, progress = self._file.read_text().partition(" ")
+            return Progress.model_validate_json(progress) if about == self._about else None
+        except (OSError, ValueError):
+            return None
+
+    def write(self, progress: Progress) -> None:
+        new = self._project.make_private(self._cluster) / "progress.new"
+        new.write_text(f"{self._about} {progress.model_dump_json()}")
+        new.replace(self._file)

@@ -4,15 +4,15 @@ import base64
 import contextlib
 import json
 import socket
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from kubestrata.ansible import guardian
-from kubestrata.base.errors import KubestrataError, Unreachable
+from kubestrata.base.errors import ApiError, KubestrataError, Unreachable
 from kubestrata.base.secrets import Secrets
-from kubestrata.hosts import ssh
-from kubestrata.kube.client import ApiError, Kube, active_entries, write_kubeconfig
+from kubestrata.base.waiting import attempts
+from kubestrata.hosts.tunnel import forward
+from kubestrata.kube.client import Kube, active_entries, write_kubeconfig
 from kubestrata.lifecycle.record import ClusterRecord
 from kubestrata.lifecycle.state import Member
 from kubestrata.runner.job import Job
@@ -90,7 +90,7 @@ class LiveCluster:
                 port = free.getsockname()[1]
             sockets = self.playbooks.folder / guardian.CONTROL_SOCKETS
             sockets.mkdir(exist_ok=True)
-            ssh.forward(self.playbooks.access, sockets / f"api{port}", port, address)
+            forward(self.playbooks.access, sockets / f"api{port}", port, address)
             self._tunnels[address] = port
         return self.kubeconfig(f"127.0.0.1:{self._tunnels[address]}")
 
@@ -113,21 +113,18 @@ class LiveCluster:
 
     def wait(self, what: str, problems: Callable[[], Sequence[str]], timeout: int | None = None) -> None:
         """Until there are no problems. Being unable to look is one."""
-        deadline = time.monotonic() + (self.record.options.ready_timeout if timeout is None else timeout)
         shown = None
-        while True:
+        for _ in attempts(self.record.options.ready_timeout if timeout is None else timeout, 1):
             try:
                 found = list(problems())
             except (Unreachable, ApiError) as error:
                 found = [str(error)]
             if not found:
                 return
-            if time.monotonic() > deadline:
-                lines = "".join(f"\n  {problem}" for problem in found[:10])
-                raise KubestrataError(f"{what}:{lines}\nPut that right and run `up` again; it carries on.")
             if found[0] != shown:
                 self.say(f"waiting: {(shown := found[0])}")
-            time.sleep(1)
+        lines = "".join(f"\n  {problem}" for problem in found[:10])
+        raise KubestrataError(f"{what}:{lines}\nPut that right and run `up` again; it carries on.")
 
 
 @contextlib.contextmanager

@@ -5,19 +5,15 @@ import subprocess
 from collections.abc import Collection, Sequence
 
 from kubestrata import toolchain
-from kubestrata.base.errors import KubestrataError
-from kubestrata.kube.client import ApiError, Kube, Object
+from kubestrata.base.data import Object
+from kubestrata.base.errors import ApiError, KubestrataError
+from kubestrata.drift.nodes import NODES
+from kubestrata.kube.client import Kube
 from kubestrata.lifecycle.state import Member
 from kubestrata.runner.live import LiveCluster
 
-NODES = "/api/v1/nodes"
 # Set on a schedulable node before anything may cordon it. It is in the cluster, so any runner can finish the job.
 _OUR_CORDON = "kubestrata.io/may-be-cordoned"
-
-
-def is_ready(node: Object | None) -> bool:
-    conditions = (node or {}).get("status", {}).get("conditions", [])
-    return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
 
 
 def _is_ours(node: Object) -> bool:
@@ -42,7 +38,7 @@ def _set_claim(kube: Kube, node: Object, claim: str | None) -> None:
     kube.patch(f"{NODES}/{node['metadata']['name']}", change)
 
 
-def taint(text: str) -> Object:
+def _taint(text: str) -> Object:
     pair, _, effect = text.rpartition(":")
     key, _, value = pair.partition("=")
     return {"key": key, "effect": effect} | ({"value": value} if value else {})
@@ -50,7 +46,7 @@ def taint(text: str) -> Object:
 
 def apply_labels(kube: Kube, old: Member, new: Member) -> None:
     """Sets the declared labels and taints, and removes those that were declared before. Others' stay."""
-    ours = {(each["key"], each["effect"]) for each in map(taint, (*old.taints, *new.taints))}
+    ours = {(each["key"], each["effect"]) for each in map(_taint, (*old.taints, *new.taints))}
     for attempts_left in reversed(range(5)):
         node = kube.request("GET", f"{NODES}/{new.name}")
         others = [each for each in node["spec"].get("taints", []) if (each["key"], each["effect"]) not in ours]
@@ -60,7 +56,7 @@ def apply_labels(kube: Kube, old: Member, new: Member) -> None:
         }
         try:
             kube.patch(
-                f"{NODES}/{new.name}", {"metadata": metadata, "spec": {"taints": [*others, *map(taint, new.taints)]}}
+                f"{NODES}/{new.name}", {"metadata": metadata, "spec": {"taints": [*others, *map(_taint, new.taints)]}}
             )
             return
         except ApiError as error:
@@ -105,20 +101,9 @@ def _selector_text(selector: Object) -> str:
 def drain(live: LiveCluster, members: Sequence[Member], name: str) -> None:
     file = live.playbooks.folder / "kubeconfig"
     file.write_text(live.working_kubeconfig(members))
-    flags = [
-        "--ignore-daemonsets",
-        "--delete-emptydir-data",
-        "--force",
-        f"--timeout={live.record.options.drain_timeout}s",
-    ]
-    argv = [
-        str(toolchain.ensure("kubectl")),
-        f"--kubeconfig={file}",
-        f"--cache-dir={file}.cache",
-        "drain",
-        name,
-        *flags,
-    ]
+    flags = ["--ignore-daemonsets", "--delete-emptydir-data", "--force", f"--cache-dir={file}.cache"]
+    flags += [f"--kubeconfig={file}", f"--timeout={live.record.options.drain_timeout}s"]
+    argv = [str(toolchain.ensure("kubectl")), "drain", name, *flags]
     done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if done.returncode:
         with live.kube(members) as kube:

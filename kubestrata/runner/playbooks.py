@@ -13,6 +13,8 @@ from typing import Any
 
 from kubestrata.ansible import accelerator, guardian, process
 from kubestrata.ansible.process import Played
+from kubestrata.base.data import map_leaves
+from kubestrata.base.errors import KeyPath
 from kubestrata.base.layout import PACKAGE
 from kubestrata.base.secrets import Secrets, variable
 from kubestrata.hosts.ssh import BASTION, KEY_VARIABLE, Target, write_access
@@ -75,7 +77,7 @@ class Playbooks:
         folder = self.folder / "inventory"
         shutil.rmtree(folder, ignore_errors=True)
         files = inventory.render(self.record.target, hosts)
-        inventory.write(folder, files | {"step.json": json.dumps(_as_text(dict(variables or {})))})
+        inventory.write(folder, files | {"step.json": json.dumps(map_leaves(variables or {}, _as_text))})
         argv = [str(self._executable), "-i", str(folder / inventory.HOSTS)]
         for file in (inventory.EXTRA_VARS, "step.json"):
             argv += ["-e", f"@{folder / file}"] if (folder / file).exists() else []
@@ -114,10 +116,6 @@ class Playbooks:
         }
 
 
-def _as_text(value: Any) -> Any:
+def _as_text(_: KeyPath, value: Any) -> Any:
     """Our variables are data: a brace in a path or a key's comment must not become a template."""
-    if isinstance(value, dict):
-        return {key: _as_text(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_text(item) for item in value]
     return {"__ansible_unsafe": value} if isinstance(value, str) and "{" in value else value

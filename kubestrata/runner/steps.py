@@ -5,13 +5,14 @@ import sys
 from collections.abc import Callable, Iterator
 
 from kubestrata.base.errors import KubestrataError, Unreachable
+from kubestrata.drift.nodes import NODES, is_ready
 from kubestrata.lifecycle import sequence
 from kubestrata.lifecycle.adoption import ADOPT
 from kubestrata.lifecycle.state import Member, Step
 from kubestrata.proxmox import power
 from kubestrata.runner import adoption, etcd, hosts, nodes, verify
 from kubestrata.runner.live import LiveCluster
-from kubestrata.sandbox.plane import COMPONENTS, ControlPlane, install
+from kubestrata.sandbox.plane import ControlPlane
 
 # The controller manager calls a silent node NotReady after 50 seconds.
 _NOTICE_OF_DEATH = 90
@@ -58,7 +59,7 @@ def _remove(live: LiveCluster, step: Step) -> None:
 
     def still_running() -> list[str]:
         with live.kube(staying) as kube:
-            running = nodes.is_ready(kube.get(f"{nodes.NODES}/{member.name}"))
+            running = is_ready(kube.get(f"{NODES}/{member.name}"))
         return ["it is Ready, yet does not answer on SSH. Repair SSH, or power it off."] if running else []
 
     if not hosts.answers_as_ours(live, member):
@@ -124,7 +125,7 @@ def _restart(live: LiveCluster, step: Step) -> None:
     if in_cluster and member.is_node:
         with live.kube(members) as kube:
             nodes.claim_cordons(kube, [member.name])
-            boot = kube.request("GET", f"{nodes.NODES}/{member.name}")["status"]["nodeInfo"]["bootID"]
+            boot = kube.request("GET", f"{NODES}/{member.name}")["status"]["nodeInfo"]["bootID"]
         nodes.drain(live, members, member.name)
     power.restart(live.record.options.proxmox, live.secrets, member.vm_id)
     hosts.prepare(live, [member])
@@ -132,7 +133,7 @@ def _restart(live: LiveCluster, step: Step) -> None:
     def not_back() -> list[str]:
         # Until the kubelet reports again, the node still shows the Ready of before the restart.
         with live.kube(members) as kube:
-            now = kube.request("GET", f"{nodes.NODES}/{member.name}")["status"]["nodeInfo"]["bootID"]
+            now = kube.request("GET", f"{NODES}/{member.name}")["status"]["nodeInfo"]["bootID"]
         return [f"the kubelet of {member.name} has not reported since the restart"] if now == boot else []
 
     if boot is not None:
@@ -154,11 +155,6 @@ def _sandbox(live: LiveCluster, step: Step) -> None:
     _play(live, step, kubestrata_folder=str(plane.folder), ansible_python_interpreter=sys.executable)
 
 
-def install_sandbox(version: str) -> None:
-    for component in COMPONENTS:
-        install(component, version)
-
-
 def _key_changes(live: LiveCluster, member: Member) -> object:
     old = live.record.baseline.by_name.get(member.name, member)
     # A key is its type and its data; the comment may change freely.
@@ -173,11 +169,7 @@ def _keys(live: LiveCluster, step: Step) -> None:
 
 def _mount(live: LiveCluster, step: Step) -> None:
     members = live.members(step.limit)
-    _play(
-        live,
-        step,
-        [member.but(host_vars=member.host_vars | {"kubestrata_mounts": member.mounts}) for member in members],
-    )
+    _play(live, step, [each.but(host_vars=each.host_vars | {"kubestrata_mounts": each.mounts}) for each in members])
 
 
 _ACTIONS: dict[str, Callable[[LiveCluster, Step], None]] = {

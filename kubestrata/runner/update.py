@@ -10,9 +10,9 @@ from kubestrata.lifecycle import sequence
 from kubestrata.lifecycle.adoption import is_adoption
 from kubestrata.lifecycle.record import ClusterRecord, Progress
 from kubestrata.runner import hosts, steps, verify
+from kubestrata.runner.job import ProgressFile
 from kubestrata.runner.live import LiveCluster
-from kubestrata.runner.progress import ProgressFile
-from kubestrata.sandbox.plane import ControlPlane
+from kubestrata.sandbox.plane import COMPONENTS, ControlPlane, install
 
 _WITHOUT_SSH = (sequence.LABELS, sequence.BUDGETS, sequence.KUBE_PROXY, sequence.RESTART, sequence.SNAPSHOT)
 _FRESHLY_INSPECTED = (sequence.INSTALL, sequence.SCALE, sequence.UPGRADE)
@@ -22,7 +22,8 @@ def run_update(live: LiveCluster) -> dict[str, Any]:
     record, target = live.record, live.record.target
     inventory.write(live.playbooks.workdir / "inventory", inventory.render(target, target.members))
     if target.sandbox:
-        steps.install_sandbox(str(target.version))
+        for component in COMPONENTS:
+            install(component, str(target.version))
     elif not is_adoption(record):
         hosts.prepare(live, live.members(_hosts_needed(record)), _newcomers(record))
     journal = ProgressFile(live.playbooks.project, record)

@@ -1,10 +1,13 @@
 """Checks on the live cluster that a step did its work."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import urlsplit
 
-from kubestrata.kube.client import ApiError, Kube
+from kubestrata.base.errors import ApiError
+from kubestrata.base.finding import Finding
+from kubestrata.drift.nodes import NODES, judge_nodes
+from kubestrata.kube.client import Kube
 from kubestrata.lifecycle.state import Member
 from kubestrata.runner import nodes
 from kubestrata.runner.live import LiveCluster
@@ -15,7 +18,8 @@ def members_are_well(live: LiveCluster, hosts: Sequence[Member], members: Sequen
 
     def problems() -> list[str]:
         with live.kube(hosts) as kube:
-            found = list(node_problems(kube, members, f"v{live.record.target.version}"))
+            version = live.record.target.version
+            found = [*unwell(judge_nodes(kube.items(NODES), members, version)), *old_images(kube, members, version)]
             if not found:
                 nodes.release_cordons(kube, [member.name for member in members])
             return found
@@ -23,22 +27,24 @@ def members_are_well(live: LiveCluster, hosts: Sequence[Member], members: Sequen
     live.wait("the cluster is not as declared", problems)
 
 
-def node_problems(kube: Kube, members: Sequence[Member], version: str) -> Iterator[str]:
-    found = {node["metadata"]["name"]: node for node in kube.items(nodes.NODES)}
-    for member in (member for member in members if member.is_node):
-        node = found.get(member.name)
-        if node is None:
-            yield f"{member.name} is not a node of the cluster"
-        elif not nodes.is_ready(node):
-            yield f"{member.name} is not Ready"
-        elif (running := node["status"]["nodeInfo"]["kubeletVersion"]) != version:
-            yield f"{member.name} runs kubelet {running}, not {version}"
-    # A kubelet is replaced before its control plane, so its version alone does not show a finished upgrade.
+def unwell(findings: Iterable[Finding]) -> Iterable[str]:
+    """For each declared node, the first of these that applies: it is missing, not Ready, or at another version."""
+    said: dict[str, str] = {}
+    for each in findings:
+        version = f"runs kubelet v{each.live}, not v{each.declared}"
+        words = {None: "is not a node of the cluster", "status": "is not Ready", "version": version}
+        if each.declared and each.field in words:
+            said.setdefault(each.name, f"{each.name} {words[each.field]}")
+    return said.values()
+
+
+def old_images(kube: Kube, members: Sequence[Member], version: str | None) -> Iterator[str]:
+    """A kubelet is replaced before its control plane, so its version alone does not show a finished upgrade."""
     planes = {member.name for member in members if member.is_control_plane}
     for pod in kube.items("/api/v1/namespaces/kube-system/pods", labelSelector="tier=control-plane,component!=etcd"):
         image = pod["spec"]["containers"][0]["image"]
-        if pod["spec"].get("nodeName") in planes and not image.partition("@")[0].endswith(f":{version}"):
-            yield f"{pod['metadata']['name']} runs {image}, not {version}"
+        if pod["spec"].get("nodeName") in planes and not image.partition("@")[0].endswith(f":v{version}"):
+            yield f"{pod['metadata']['name']} runs {image}, not v{version}"
 
 
 def etcd_has(live: LiveCluster, members: Sequence[Member]) -> None:
@@ -70,7 +76,7 @@ def has_left(live: LiveCluster, staying: Sequence[Member], member: Member) -> No
 
     def problems() -> list[str]:
         with live.kube(staying) as kube:
-            if kube.get(f"{nodes.NODES}/{member.name}"):
+            if kube.get(f"{NODES}/{member.name}"):
                 return [f"{member.name} is still a node of the cluster"]
             for pod in nodes.pods_on(kube, member.name):
                 path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"

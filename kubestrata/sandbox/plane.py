@@ -7,7 +7,7 @@ import shutil
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -17,6 +17,7 @@ import psutil
 
 from kubestrata import toolchain
 from kubestrata.base.errors import KubestrataError
+from kubestrata.base.waiting import attempts
 from kubestrata.kube.client import Kube, write_kubeconfig
 from kubestrata.sandbox import pki
 
@@ -88,13 +89,13 @@ class ControlPlane:
                 start_new_session=True,
             )  # fmt: skip
         (self.folder / f"{component}.pid").write_text(str(child.pid))
-        deadline = time.monotonic() + _START_TIMEOUT
-        while not self._probe(component)():
-            if child.poll() is not None or time.monotonic() > deadline:
-                last = log.read_text(errors="replace").strip().splitlines()[-1:]
-                raise KubestrataError(f"{component} did not start: {''.join(last)} (its log is {log})")
-            time.sleep(0.1)
-        return True
+        for _ in attempts(_START_TIMEOUT, 0.1):
+            if self._answers(component):
+                return True
+            if child.poll() is not None:
+                break
+        last = log.read_text(errors="replace").strip().splitlines()[-1:]
+        raise KubestrataError(f"{component} did not start: {''.join(last)} (its log is {log})")
 
     def stop(self) -> None:
         for component in reversed(COMPONENTS):
@@ -120,20 +121,15 @@ class ControlPlane:
                 while process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
                     time.sleep(0.02)
 
-    def _probe(self, component: str) -> Callable[[], bool]:
-        def etcd() -> bool:
+    def _answers(self, component: str) -> bool:
+        if component == "etcd":
             with socket.socket() as probe:
                 return probe.connect_ex(("127.0.0.1", self.port("etcd"))) == 0
-
-        def api() -> bool:
+        if component == "kube-apiserver":
             with Kube(self.kubeconfig, timeout=5) as kube:
                 return kube.is_ready()
-
-        def controllers() -> bool:
-            with Kube(self.kubeconfig) as kube:
-                return kube.get("/api/v1/namespaces/default/serviceaccounts/default") is not None
-
-        return dict(zip(COMPONENTS, (etcd, api, controllers), strict=True))[component]
+        with Kube(self.kubeconfig) as kube:
+            return kube.get("/api/v1/namespaces/default/serviceaccounts/default") is not None
 
     def _flags(self, component: str) -> dict[str, object]:
         etcd, peer = (f"https://127.0.0.1:{self.port(name)}" for name in ("etcd", "peer"))

@@ -50,7 +50,7 @@ def _plan(name: str, plan: Plan, *, warnings: bool) -> str:
         f"### Plan of {code(name)}: {plan.headline.lower()}",
         _listed(plan.notes),
         "\n".join(f"- Warning: {code(text)}" for text in plan.warnings if warnings),
-        "\n".join(f"{number}. {code(step['text'])}" for number, step in enumerate(plan.steps, 1)),
+        "\n".join(f"{number}. {code(step.text)}" for number, step in enumerate(plan.steps, 1)),
         "\n".join(["| Stack | Action | Address | Fields |", "| --- | --- | --- | --- |", *rows]) if rows else "",
     ]
     return "\n\n".join(filter(None, parts))

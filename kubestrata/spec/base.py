@@ -127,7 +127,6 @@ LABEL_KEY = rf"({_LABEL}(\.{_LABEL})*/)?{_WORD}"
 LABEL_VALUE = rf"({_WORD})?"
 SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
 
-Free = Annotated[Any, BeforeValidator(lambda data: free(data))]
 FreeMapping = Annotated[dict[str, Any], BeforeValidator(lambda data: free({} if data is None else data))]
 Text = Annotated[str, SCALAR]
 DnsLabel = Annotated[str, matching(_LABEL, "a name of at most 63 lower-case letters, digits and inner hyphens")]

@@ -11,7 +11,7 @@ from kubestrata.spec import reader, traps
 from kubestrata.spec.base import free
 from kubestrata.spec.documents import is_file
 from kubestrata.spec.strings import Scope
-from kubestrata.spec.text import as_utf8, read_bytes
+from kubestrata.spec.text import read_text
 
 _PUBLIC_KEY = re.compile(r"(ssh|ecdsa|sk)-[-\w@.]+ [A-Za-z0-9+/]+=*( [^\r\n]*)?")
 
@@ -60,7 +60,7 @@ def read_public_keys(root: Path, entries: Sequence[str]) -> tuple[str, ...]:
     for index, entry in enumerate(entries):
         lines = [entry.strip()]
         if not entry.startswith(("~", "/")) and is_file(root / entry):
-            text = as_utf8(read_bytes(root, entry)).decode(errors="replace")
+            text = read_text(root, entry)
             lines = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#")]
         if not lines or not all(map(_PUBLIC_KEY.fullmatch, lines)):
             message = "is neither an OpenSSH public key nor a file of them. Copy the .pub file into the project."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -11,12 +11,11 @@ from pydantic import BeforeValidator, Field, TypeAdapter
 from kubestrata.base.errors import Fault, SpecError
 from kubestrata.spec import documents, traps
 from kubestrata.spec.apps import Apps
-from kubestrata.spec.apps_checks import apps_secret_keys, check_apps
 from kubestrata.spec.base import DnsLabel, Model, Text, bounded_hints
 from kubestrata.spec.cluster import Cluster
 from kubestrata.spec.cluster_checks import check_cluster
 from kubestrata.spec.declare.model import Declared
-from kubestrata.spec.declare.section import declare
+from kubestrata.spec.declare.section import apps_secret_keys, check_apps, declare
 from kubestrata.spec.drift import Drift
 from kubestrata.spec.files import read_group_vars, read_public_keys
 from kubestrata.spec.nodes import Node, expand
@@ -70,10 +69,20 @@ class Spec:
     nodes: tuple[Node, ...]
     apps: Apps
     drift: Drift = field(default_factory=Drift)
-    warnings: tuple[Fault, ...] = field(default=(), compare=False)
-    """What is valid, but may not be meant."""
-    declared: Declared | None = field(default=None, init=False, repr=False, compare=False)
-    """What `apps` came to when it was loaded, without `needs`. Only for reading; a copy with other keys has None."""
+
+    @property
+    def warnings(self) -> tuple[Fault, ...]:
+        """What is valid, but may not be meant."""
+        return tuple(dict.fromkeys(self.scope.warnings))
+
+    @cached_property
+    def declared(self) -> Declared:
+        """The objects and releases that `apps` comes to, without their order. It is shared, so never change it."""
+        return declare(self.apps, self.root, self.scope, ordered=False)
+
+    def declare_in_order(self) -> Declared:
+        """The same with `needs` filled in, as a new value that the caller may change."""
+        return declare(self.apps, self.root, self.scope)
 
     @property
     def has_kubernetes(self) -> bool:
@@ -85,7 +94,7 @@ class Spec:
     def secret_keys(self, layer: Layer) -> set[str]:
         if layer == "cluster":
             return secret_keys(self.cluster)
-        return apps_secret_keys(self.apps, self.root, self.scope, self.declared)
+        return apps_secret_keys(self.declared)
 
 
 def load(project: Project, name: str, settings: Sequence[str] = ()) -> Spec:
@@ -135,16 +144,14 @@ def load_file(root: Path, file: str, settings: Sequence[str] = ()) -> Spec:
         nodes = expand(cluster, faults)
         check(check_cluster(cluster, nodes, root))
         check(check_machines(cluster, nodes, root))
-    declared = attempt(partial(declare, apps, root, scope, ordered=False), Declared()) if apps else None
+    # A section that is not valid has left a fault, so a spec with an empty one in its place is never returned.
+    spec = Spec(name, root, scope, cluster or Cluster(), nodes, apps or Apps(), drift or Drift())
     if apps:
-        check(check_apps(apps, root, scope, declared))
-    if cluster and apps and drift:
-        spec = Spec(name, root, scope, cluster, nodes, apps, drift, tuple(dict.fromkeys(warnings)))
-        object.__setattr__(spec, "declared", declared)
-        if nodes and not spec.has_kubernetes and apps.model_fields_set:
-            faults.append(Fault(("apps",), "needs a cluster, and no node has a role. Add roles, or remove apps."))
-        if not faults:
-            return spec
+        check(check_apps(apps, root, attempt(lambda: spec.declared, Declared())))
+    if drift and nodes and not spec.has_kubernetes and spec.apps.model_fields_set:
+        faults.append(Fault(("apps",), "needs a cluster, and no node has a role. Add roles, or remove apps."))
+    if not faults:
+        return spec
     raise SpecError(sorted(map(document.locate, faults), key=lambda fault: (fault.file, fault.line)))
 
 

@@ -13,7 +13,6 @@ from typing import Any, Self
 import yaml
 
 from kubestrata.base.errors import Fault, SpecError
-from kubestrata.spec.text import MAX_BYTES as MAX_BYTES
 from kubestrata.spec.text import decode, read_bytes
 
 MAX_DEPTH = 64
@@ -21,8 +20,8 @@ MAX_VALUES = 2_000_000
 # A long text counts as one value for every so many characters.
 _CHARACTERS = 64
 
-_TAG = "tag:yaml.org,2002:"
-_TAGS_READ = ("!", f"{_TAG}str", f"{_TAG}map", f"{_TAG}seq")
+TAG = "tag:yaml.org,2002:"
+_TAGS_READ = ("!", f"{TAG}str", f"{TAG}map", f"{TAG}seq")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _CONSTRUCTOR = yaml.constructor.SafeConstructor()
 _RESOLVER = yaml.resolver.Resolver()
@@ -272,10 +271,10 @@ class _Builder:
 @lru_cache(maxsize=4096)
 def _unquoted(text: str) -> str | None:
     kind = _RESOLVER.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
-    if kind == f"{_TAG}null":
+    if kind == f"{TAG}null":
         return None
     # Dates, base-60 numbers such as 10:30, infinities and endless digits stay text: JSON has no place for them.
-    if kind.removeprefix(_TAG) not in ("bool", "int", "float") or re.search(r"(?i):|inf|nan|^.{200}", text):
+    if kind.removeprefix(TAG) not in ("bool", "int", "float") or re.search(r"(?i):|inf|nan|^.{200}", text):
         return text
     try:
         value = _CONSTRUCTOR.yaml_constructors[kind](_CONSTRUCTOR, yaml.ScalarNode(kind, text))

@@ -8,7 +8,6 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from ipaddress import IPv4Address
-from typing import Any
 
 from pydantic import Field
 
@@ -36,11 +35,6 @@ class Request(Model):
     disk: DiskSize | None = None
     generation: int = Field(1, ge=1)
     profile: DnsLabel = _DEFAULT_PROFILE
-
-
-def request_values(config: Mapping[str, Any]) -> dict[str, str]:
-    prefix = f"{NAMESPACE}:"
-    return {key.removeprefix(prefix): str(value) for key, value in config.items() if key.startswith(prefix)}
 
 
 def load_request(project: Project, stack: str, values: Mapping[str, str]) -> Spec:

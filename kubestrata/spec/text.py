@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import tempfile
 from pathlib import Path
 
 from kubestrata.base.errors import Fault, SpecError
@@ -35,24 +36,15 @@ def decode(data: bytes, file: str) -> str:
         raise SpecError([Fault((), "is not text in UTF-8 or UTF-16. Save it as UTF-8.", file, line)]) from None
 
 
-def as_utf8(data: bytes) -> bytes:
-    """For tools that take no byte order mark and no UTF-16. Any other content stays as it is."""
-    encoding = json.detect_encoding(data)
-    return data if encoding == "utf-8" else data.decode(encoding, "replace").encode()
-
-
-def utf8_file(path: Path, scratch: Path) -> Path:
-    """The file itself if such a tool can read it, else a copy in the scratch folder."""
-    data = read_bytes(Path(), str(path))
-    if (plain := as_utf8(data)) == data:
-        return path
-    copy = scratch / f"{hashlib.sha256(plain).hexdigest()[:12]}{path.suffix}"
-    if not copy.exists():
-        scratch.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(plain)
-    return copy
-
-
 def read_text(root: Path, file: str) -> str:
     """With Unix line endings."""
     return decode(read_bytes(root, file), file).replace("\r\n", "\n")
+
+
+def utf8_copy(path: Path, folder: Path) -> Path:
+    """For a tool that reads only plain UTF-8. The copy keeps its name, and is never seen half written."""
+    copy = folder / f"{hashlib.sha256(bytes(path)).hexdigest()[:12]}{path.suffix}"
+    text = read_text(Path(), str(path)).encode()
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft:
+        draft.write(text)
+    return Path(draft.name).replace(copy)

@@ -10,9 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, TYPE_CHECKING, NamedTuple
 
-from kubestrata.base.console import say
+from kubestrata.base.console import Ticker, say
 from kubestrata.base.errors import ToolError
-from kubestrata.toolchain.progress import Ticker
 from kubestrata.toolchain.sources import Unavailable
 
 if TYPE_CHECKING:

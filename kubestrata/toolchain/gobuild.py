@@ -9,9 +9,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from kubestrata.base.console import say
+from kubestrata.base.console import Ticker, say
 from kubestrata.toolchain import cache, conda, on_path, pins
-from kubestrata.toolchain.progress import Ticker
 from kubestrata.toolchain.sources import Offer, Unavailable, acquire
 
 _MODULES = Path(__file__).parent / "go"

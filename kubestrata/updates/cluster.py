@@ -1,32 +1,34 @@
 """Compares what the stack saved with the file, and comes to the record of this update or a refusal."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-import pulumi
-
-import kubestrata.base.channel as report
-from components.kubespray import fingerprint
-from components.node_drift import with_node_drift
+from kubestrata.base.channel import PlannedStep, ProgramReport, tell_cli
+from kubestrata.base.errors import KubestrataError
+from kubestrata.drift.nodes import observe_certificates, observe_nodes
+from kubestrata.drift.wording import describe
 from kubestrata.hosts import surroundings
 from kubestrata.hosts.ssh import BASTION
+from kubestrata.hosts.tunnel import usable_kubeconfig
 from kubestrata.kube import certificates
+from kubestrata.kube.client import Kube
 from kubestrata.kubespray import inventory, review
 from kubestrata.lifecycle import adoption
 from kubestrata.lifecycle.declared import declared_options, declared_state, playbook_files
-from kubestrata.lifecycle.planner import Update, plan
+from kubestrata.lifecycle.planner import Update, consequences, plan
 from kubestrata.lifecycle.record import ClusterRecord, settle
 from kubestrata.lifecycle.sequence import Conditions
 from kubestrata.lifecycle.state import ClusterState
-from kubestrata.lifecycle.wording import consequences
 from kubestrata.runner import job
 from kubestrata.runner.adoption import rehearse
-from kubestrata.runner.progress import ProgressFile
+from kubestrata.runner.job import ProgressFile
 from kubestrata.sandbox.plane import ControlPlane
+from kubestrata.spec.drift import not_ignored
 from kubestrata.spec.nodes import Node
-from stacks.context import Context
-from stacks.saved import Saved
+from kubestrata.updates import command
+from kubestrata.updates.situation import Situation
 
 
 @dataclass(frozen=True)
@@ -36,24 +38,18 @@ class Decision:
     is_new: bool
 
 
-def last_record(saved: Saved) -> ClusterRecord | None:
-    return ClusterRecord.decode(saved[job.RECORD].outputs["input"]) if job.RECORD in saved else None
-
-
-def decide(ctx: Context, nodes: Sequence[Node], saved: Saved) -> Decision:
-    last = last_record(saved)
-    ran = saved[job.COMMAND].outputs if job.COMMAND in saved else {}
-    environment = ran.get("environment") or {}
+def decide(ctx: Situation, nodes: Sequence[Node]) -> Decision:
+    saved = ctx.saved
+    last, environment = job.last_record(saved), job.last_variables(saved)
     finished = last is not None and environment.get(job.GENERATION_VARIABLE) == str(last.generation)
     current = ClusterState()
     if last:
-        vms = [name.removeprefix("vm/") for name in saved if name.startswith("vm/")]
-        current = last.target if finished else settle(last, ProgressFile(ctx.project, last).read(), vms)
-    outputs = json.loads(ran.get("stdout") or "{}")
+        current = last.target if finished else settle(last, ProgressFile(ctx.project, last).read(), saved.of_kind("vm"))
+    outputs = json.loads(saved.outputs(job.COMMAND).get("stdout") or "{}")
     kubeconfig = outputs.get("kubeconfig")
     conditions = Conditions(
         resumed=last is not None and not finished,
-        sandbox_stopped=bool(ran)
+        sandbox_stopped=bool(environment)
         and current.sandbox
         and not ControlPlane.of(environment[job.CLUSTER_ID_VARIABLE]).is_running,
         kubeconfig_expiring=bool(kubeconfig) and certificates.needs_renewal(kubeconfig),
@@ -64,52 +60,51 @@ def decide(ctx: Context, nodes: Sequence[Node], saved: Saved) -> Decision:
     else:
         current = with_node_drift(ctx, current, desired, outputs) if finished and kubeconfig else current
         updates = plan(current, desired, conditions)
-        _announce(current, desired, updates, conditions)
+        _announce(ctx, current, desired, updates, conditions)
         update = updates[0]
     files = inventory.render(update.target, update.target.members)
-    leaving = (member.name for member in current.members if member.name not in update.target.by_name)
-    pinned = {name: saved.get(job.host_key_address(name)) for name in leaving}
+    leaving, pinned = current.by_name.keys() - update.target.by_name.keys(), job.pinned_host_keys(saved)
     record = ClusterRecord(
         cluster=ctx.spec.name,
         generation=last.generation + 1 if last else 1,
-        fingerprint=fingerprint(ctx, files),
+        fingerprint=command.fingerprint(ctx, files),
         baseline=current,
         target=update.target,
         steps=update.steps,
         resumed=conditions.resumed,
         held=update.held,
         options=declared_options(ctx.spec.cluster),
-        departing_host_keys={name: key.outputs["key"] for name, key in pinned.items() if key},
+        departing_host_keys={name: pinned[name] for name in current.by_name if name in leaving and name in pinned},
     )
     if adopting:
-        _begin_adoption(ctx, record, files, saved)
+        _begin_adoption(ctx, record, files)
     if last and finished and not record.steps and _goal(record) == _goal(last):
         return Decision(last, files, is_new=False)
     return Decision(record, files, is_new=True)
 
 
-def _begin_adoption(ctx: Context, record: ClusterRecord, files: dict[str, str], saved: Saved) -> None:
+def _begin_adoption(ctx: Situation, record: ClusterRecord, files: dict[str, str]) -> None:
     """A preview reaches no machine. An update compares before it registers anything."""
-    if not pulumi.runtime.is_dry_run():
-        rehearse(ctx.project, record, ctx.secrets, retry=job.RECORD in saved)
+    if not ctx.is_preview:
+        rehearse(ctx.project, record, ctx.secrets, retry=job.RECORD in ctx.saved)
     keys = map(job.host_key_address, (BASTION, *record.target.by_name))
     addresses = [job.COMMAND, *(f"file/{name}" for name in files), *keys]
     notes = adoption.notes(record.target)
-    pulumi.log.info("\n".join([f"This update adopts {record.cluster}.", *notes]))
-    report.tell_cli(steps=[], notes=notes, again=False, adopted=[each for each in addresses if each not in saved])
+    ctx.log.info("\n".join([f"This update adopts {record.cluster}.", *notes]))
+    tell_cli(ProgramReport(notes=notes, adopted=[each for each in addresses if each not in ctx.saved]))
 
 
 def _goal(record: ClusterRecord) -> object:
     return record.target, record.options, record.fingerprint
 
 
-def _desired(ctx: Context, nodes: Sequence[Node]) -> ClusterState:
+def _desired(ctx: Situation, nodes: Sequence[Node]) -> ClusterState:
     spec, cluster = ctx.spec, ctx.spec.cluster
     release = None
     if checkout := review.checkout_of(spec):
         review.check_versions(spec, checkout)
         for warning in review.unknown_variables(spec, checkout):
-            pulumi.log.warn(warning)
+            ctx.log.warn(warning)
         release = cluster.kubespray.version or checkout.release
     is_local = not cluster.sandbox and any(node.connection == "local" for node in nodes)
     return declared_state(
@@ -122,20 +117,42 @@ def _desired(ctx: Context, nodes: Sequence[Node]) -> ClusterState:
     )
 
 
-def _announce(current: ClusterState, desired: ClusterState, updates: list[Update], conditions: Conditions) -> None:
-    steps = [
-        {
-            "playbook": step.playbook,
-            "limit": list(step.limit),
-            "reason": step.reason,
-            "update": number,
-            "text": f"{step} (update {number})" if len(updates) > 1 else str(step),
-        }
-        for number, update in enumerate(updates, 1)
-        for step in update.steps
-    ]
+def _announce(
+    ctx: Situation, current: ClusterState, desired: ClusterState, updates: list[Update], conditions: Conditions
+) -> None:
+    steps = []
+    for number, update in enumerate(updates, 1):
+        suffix = f" (update {number})" if len(updates) > 1 else ""
+        steps += [PlannedStep(s.playbook, s.limit, s.reason, f"{s}{suffix}", update=number) for s in update.steps]
     notes = consequences(current, desired, len(updates), resumed=conditions.resumed)
-    lines = [f"step {number}: {step['text']}" for number, step in enumerate(steps, 1)] + notes
+    lines = [f"step {number}: {step.text}" for number, step in enumerate(steps, 1)] + notes
     if lines:
-        pulumi.log.info("\n".join(lines))
-    report.tell_cli(steps=steps, notes=notes, again=updates[0].again, stopped=conditions.sandbox_stopped)
+        ctx.log.info("\n".join(lines))
+    tell_cli(ProgramReport(steps, notes, again=updates[0].again, stopped=conditions.sandbox_stopped))
+
+
+def with_node_drift(
+    ctx: Situation, current: ClusterState, desired: ClusterState, outputs: Mapping[str, Any]
+) -> ClusterState:
+    """Warns of drift, and has the planner set labels and taints again. `outputs` are the last finished update's."""
+    if not current.installed or current.sandbox:
+        return current
+    try:
+        kubeconfig = str(usable_kubeconfig(ctx.spec, ctx.secrets, outputs))
+        with Kube(kubeconfig, timeout=10) as kube:
+            found = [*observe_nodes(kube, current), *observe_certificates(kubeconfig, renewable=True)]
+    except KubestrataError as error:
+        # No failure, since this very update may be what brings the cluster back.
+        ctx.log.warn(f"the nodes were not looked at for drift: {error}")
+        return current
+    marks = set()
+    for each in not_ignored(found, ctx.spec.drift.ignore):
+        was, wanted = current.by_name.get(each.name), desired.by_name.get(each.name)
+        if each.kind == "Node" and was and (not wanted or wanted.generation != was.generation):
+            continue  # it is about to leave
+        if not each.repairable:
+            ctx.log.warn(f"drift: {describe(each)}")
+        elif each.kind == "Node":
+            ctx.log.info(f"repair {describe(each)}")
+            marks.add(f"labels:{each.name}")
+    return current.but(unfinished=tuple(sorted({*current.unfinished, *marks}))) if marks else current

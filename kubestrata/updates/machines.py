@@ -1,33 +1,32 @@
 """The look at Proxmox that comes before any resource is declared."""
 
 import os
-
-import pulumi
+from typing import TYPE_CHECKING
 
 from kubestrata.base.errors import KubestrataError, Refused
-from kubestrata.proxmox.api import ProxmoxApi
-from kubestrata.proxmox.connection import ProxmoxConnection, trust_variables
-from kubestrata.proxmox.datacenter import Datacenter
-from kubestrata.proxmox.saved import recall
-from kubestrata.proxmox.survey import Surveyor, VmSurvey
-from stacks.context import Context
-from stacks.saved import Saved
+from kubestrata.updates.situation import Situation
+
+if TYPE_CHECKING:
+    from kubestrata.proxmox.survey import VmSurvey
 
 
-def open_api(ctx: Context) -> ProxmoxApi:
-    assert ctx.spec.cluster.proxmox
-    return ProxmoxApi(ProxmoxConnection.of(ctx.spec.cluster.proxmox), ctx.secrets, ctx.spec.root)
+def survey_vms(ctx: Situation) -> "VmSurvey | None":
+    """Refuses what would harm a VM. None for a stack without VMs, which does not even import the Proxmox client."""
+    spec, kept = ctx.spec, sorted(name for name in ctx.saved if name.startswith("vm/"))
+    if not kept and not any(node.vm for node in spec.nodes):
+        return None
+    if not spec.cluster.proxmox:
+        raise Refused(f"cluster.proxmox is gone, but {', '.join(kept)} remain. Keep it until they are deleted.")
+    from kubestrata.proxmox import api, connection, datacenter, saved, survey
 
-
-def inspect(ctx: Context, saved: Saved) -> VmSurvey:
-    if any(name not in os.environ for name in trust_variables(ctx.spec)):
+    if any(name not in os.environ for name in connection.trust_variables(spec)):
         raise KubestrataError('the provider cannot find proxmox.ca_file. Run eval "$(kubestrata env)" first.')
-    memory = recall({name: resource.outputs for name, resource in saved.items()})
-    with open_api(ctx) as api:
-        surveyor = Surveyor(Datacenter(api), ctx.spec.cluster, memory, pulumi.log.warn, ctx.spec.drift.ignore)
-        survey = surveyor.survey(ctx.spec.nodes)
-    if survey.refusals:
-        raise Refused(*survey.refusals)
-    for warning in survey.warnings:
-        pulumi.log.warn(warning)
-    return survey
+    memory = saved.SavedVms.read(ctx.saved)
+    with api.ProxmoxApi.of(spec, ctx.secrets) as client:
+        surveyor = survey.Surveyor(datacenter.Datacenter(client), spec.cluster, memory, ctx.log.warn, spec.drift.ignore)
+        found = surveyor.survey(spec.nodes)
+    if found.refusals:
+        raise Refused(*found.refusals)
+    for warning in found.warnings:
+        ctx.log.warn(warning)
+    return found

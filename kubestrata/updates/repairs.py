@@ -1,87 +1,64 @@
 """The apps stack's part in drift: it is found before anything is registered, and repaired after the last resource."""
 
-import asyncio
-from collections.abc import Collection, Iterable
-from dataclasses import asdict, replace
-from typing import Any
-
-import pulumi
+from dataclasses import replace
 
 from kubestrata.apps.inputs import Inputs
+from kubestrata.apps.replacement import cannot_be_tried
 from kubestrata.apps.survey import AppsSurvey
-from kubestrata.base.channel import tell_cli
-from kubestrata.base.errors import KubestrataError
-from kubestrata.drift.applied import CLUSTER_WIDE, HOLDER, PLAIN, SECRET, Applied
-from kubestrata.drift.apps import Observer
-from kubestrata.drift.repair import repair
+from kubestrata.base.channel import ProgramReport, tell_cli
+from kubestrata.base.data import Object, abridged
+from kubestrata.drift.applied import CLUSTER_WIDE, Applied
+from kubestrata.drift.apps import Observer, repair
+from kubestrata.drift.from_python import made_by_python
 from kubestrata.drift.wording import describe
 from kubestrata.kube.fields import FieldDifference
-from kubestrata.spec.declare.model import Object
-from stacks.context import Context
-from stacks.saved import Saved
+from kubestrata.updates.situation import Situation
 
 REPAIR = "repair"
 _SHOWN = 20
 
 
-class Drift:
-    def __init__(self, ctx: Context, survey: AppsSurvey, saved: Saved, inputs: Inputs, known: Collection[str]) -> None:
-        self._survey, self._saved = survey, saved
-        self._outputs = saved[HOLDER].outputs if HOLDER in saved else {}
+class Repairs:
+    def __init__(self, ctx: Situation, survey: AppsSurvey, inputs: Inputs) -> None:
+        self._ctx, self._survey = ctx, survey
         identity, declared = survey.live.identity, survey.declared
         self._next = Applied.declared(identity, declared, survey.apps, inputs)
-        self._last = Applied.read(self._outputs, identity).within(survey.saved, self._next)
-        self._observer = Observer.of(
-            ctx.spec, survey.live, self._last, inputs.owner, {*known, *declared.needs, *survey.saved}
-        )
+        self._last = Applied.read(ctx.saved, identity).within(survey.saved, self._next)
+        known = {*made_by_python(ctx.saved), *declared.needs, *survey.saved}
+        self._observer = Observer.of(ctx.spec, survey.live, self._last, inputs.owner, known)
         seen = self._observer.look()
         self._cluster_wide = self._last.inherited.get(CLUSTER_WIDE, seen.cluster_wide)
         self._verdicts = {each.expected.owner: each for each in seen.verdicts if not each.expected.release}
         leaving = self._last.addresses - self._next.addresses
         findings = [each for each in seen.findings if (each.release or each.address) not in leaving]
         self._repairs = [each for each in findings if each.repairable]
-        _warn([f"drift: {describe(each)}" for each in findings if not each.repairable])
-        _warn([f"drift was not looked for everywhere: {error}" for error in seen.errors])
+        lasting = [f"drift: {describe(each)}" for each in findings if not each.repairable]
+        for lines in (lasting, [f"drift was not looked for everywhere: {error}" for error in seen.errors]):
+            for line in abridged(lines, _SHOWN, "drift: {} more, which `kubestrata drift` lists."):
+                ctx.log.warn(line)
 
-    def announce(self) -> None:
-        """Makes the repairs a change in any preview. Without any, the Stash stays as it was, and is no change."""
-        last = self._saved[REPAIR].outputs.get("input") if REPAIR in self._saved else None
-        if self._repairs:
-            addresses = sorted({each.address for each in self._repairs})
-            last = {"number": (last or {}).get("number", 0) + 1, "objects": addresses}
-            pulumi.log.info("\n".join(f"repair {describe(each)}" for each in self._repairs))
-            tell_cli(repairs=[asdict(each) for each in self._repairs])
-        if last:
-            pulumi.Stash(REPAIR, input=last)
+    def announce(self) -> Object | None:
+        """The input of the resource that stands for all repairs. It changes only if there is something to repair."""
+        last: Object | None = self._ctx.saved.outputs(REPAIR).get("input")
+        if not self._repairs:
+            return last
+        self._ctx.log.info("\n".join(f"repair {describe(each)}" for each in self._repairs))
+        tell_cli(ProgramReport(repairs=self._repairs))
+        return {
+            "number": (last or {}).get("number", 0) + 1,
+            "objects": sorted({each.address for each in self._repairs}),
+        }
 
     def ignored_paths(self, address: str) -> list[str]:
         """For `ignore_changes`: the declared fields that someone changed, and that the file says to leave."""
         ignored = self._verdicts[address].ignored if address in self._verdicts else ()
         return sorted({_property_path(each) for each in ignored if each.change != "added"})
 
-    def live(self, address: str) -> Object | None:
-        """An object of the state, as it was found."""
-        return self._verdicts[address].live if address in self._verdicts else None
+    def cannot_be_tried(self, address: str, body: Object) -> bool:
+        return address in self._verdicts and cannot_be_tried(body, self._verdicts[address].live)
 
-    def record(self, holder: pulumi.ComponentResource, resources: Iterable[pulumi.Resource]) -> pulumi.Output[Any]:
-        """Repairs once all these are in place, and saves what the next check compares with. A preview does neither."""
-
-        async def settle(_: object) -> tuple[str, str]:
-            try:
-                return await asyncio.to_thread(self._settle)
-            except KubestrataError as error:
-                raise pulumi.RunError(str(error)) from None
-
-        if pulumi.runtime.is_dry_run():
-            texts: pulumi.Output[Any] = pulumi.Output.from_input([self._outputs.get(name) for name in (PLAIN, SECRET)])
-        else:
-            ids = (each.id for each in resources if isinstance(each, pulumi.CustomResource))
-            texts = pulumi.Output.all(*ids).apply(settle)
-        is_known = PLAIN in self._outputs or not pulumi.runtime.is_dry_run()
-        holder.register_outputs({PLAIN: texts[0], SECRET: pulumi.Output.secret(texts[1])} if is_known else {})
-        return texts
-
-    def _settle(self) -> tuple[str, str]:
+    def settle(self) -> tuple[str, str]:
+        """Makes the repairs, and returns what the next check compares with."""
         survey, inherited = self._survey, self._last.inherited
         unrecorded = self._next.addresses - inherited.keys()
         # What this update has just made has nothing of others' on it.
@@ -99,13 +76,6 @@ class Drift:
             inherited=now | {CLUSTER_WIDE: self._cluster_wide if CLUSTER_WIDE in inherited else seen.cluster_wide},
         )
         return applied.as_saved()
-
-
-def _warn(lines: list[str]) -> None:
-    for line in lines[:_SHOWN]:
-        pulumi.log.warn(line)
-    if len(lines) > _SHOWN:
-        pulumi.log.warn(f"drift: {len(lines) - _SHOWN} more, which `kubestrata drift` lists.")
 
 
 def _property_path(each: FieldDifference) -> str:

@@ -144,6 +144,7 @@ def test_same_results_with_it_on_and_off(python: Path, tmp_path: Path) -> None:
     assert fast.seen["two"]["marked"] == [False, True]
 
     report = json.loads((cache / "accelerator.json").read_text())
+    assert report["moved"] == {}, "this Ansible has moved private parts that the accelerator patches"
     before_2_19 = not report["ansible"].startswith("2.19.")
     older_only = {"imports", "payload", "skipping"} if before_2_19 else set()
     assert set(report["active"]) == {"compiled", "preload", "scheduling"} | older_only
@@ -170,6 +171,27 @@ def test_an_unknown_ansible_is_left_alone(tmp_path: Path) -> None:
     (plugin,) = Path(env["ANSIBLE_VARS_PLUGINS"]).glob("*.py")
     subprocess.run([sys.executable, "-c", program, plugin], env={**env, "HOME": str(tmp_path)}, check=True)
     assert json.loads((tmp_path / "accelerator.json").read_text())["active"] == []
+
+
+def test_a_part_that_ansible_has_moved_is_named_and_its_patch_left_out(tmp_path: Path) -> None:
+    program = (
+        "import runpy, sys; from ansible.plugins import loader; del loader.action_loader._module_cache; "
+        "runpy.run_path(sys.argv[1])"
+    )
+    env = accelerator.environment(tmp_path)
+    (plugin,) = Path(env["ANSIBLE_VARS_PLUGINS"]).glob("*.py")
+    subprocess.run([sys.executable, "-c", program, plugin], env={**env, "HOME": str(tmp_path)}, check=True)
+    report = json.loads((tmp_path / "accelerator.json").read_text())
+    assert report["moved"] == {"preload": "ansible.plugins.loader:action_loader has no _module_cache"}
+    assert report["active"] == ["compiled", "scheduling"]
+
+
+def test_switched_off_it_is_never_loaded(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("KUBESTRATA_ACCELERATOR", "off")
+    env = accelerator.environment(tmp_path / "cache")
+    assert env == {"ANSIBLE_FORKS": "20"}
+    assert play(Path(sys.executable), tmp_path / "plain", env).seen["two"]["marked"] == [False, True]
+    assert not (tmp_path / "cache").exists()
 
 
 def test_it_imports_nothing_that_kubesprays_environment_lacks() -> None:

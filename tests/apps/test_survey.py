@@ -5,13 +5,14 @@ import pytest
 from kubestrata.apps.ownership import OWNER, Ownership
 from kubestrata.apps.record import AppsRecord
 from kubestrata.apps.survey import AppsSurvey
-from kubestrata.base.errors import KubestrataError, Refused
+from kubestrata.base.errors import Refused
 from kubestrata.kube.client import Kube
 from kubestrata.kube.live import LiveObjects
 from kubestrata.spec.apps import Apps
 from kubestrata.spec.declare.section import declare
 from kubestrata.spec.strings import Scope
 from tests.apps.bench import thing, widget_definition
+from tests.support.state import resource, snapshot
 
 
 def survey(bench, apps, saved=()):
@@ -71,5 +72,5 @@ def test_a_release_counts_as_others_data_unless_it_is_ours(bench):
 
 
 def test_a_newer_releases_state_is_refused():
-    with pytest.raises(KubestrataError, match="newer release"):
-        AppsRecord.read({"format": 2})
+    with pytest.raises(Refused, match=r"newer kubestrata \(apps record format 2"):
+        AppsRecord.read(snapshot({"record": resource("record", {"input": {"format": 2}})}))

@@ -38,8 +38,6 @@ for name, inputs in json.loads(pathlib.Path("commands.json").read_text()).items(
     kind = remote.Command if "connection" in inputs else local.Command
     made[name] = kind(name, **value(inputs), opts=options)
 """
-# After a failure the engine may interrupt Pulumi's own language host while that is already leaving.
-HOSTS_EXIT = re.compile(r"Traceback.*\n.*pulumi-language-python-exec.*\n.*executor\.shutdown")
 UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
 PREVIOUS = 'echo "[$PULUMI_COMMAND_STDOUT|$PULUMI_COMMAND_STDERR]"'
 FIRST = {
@@ -129,7 +127,9 @@ class Project:
         process = self.start(verb, commands, *flags)
         output, _ = process.communicate(timeout=180)
         assert (process.returncode == 0) == succeeds, output[-5000:]
-        assert "Traceback" not in HOSTS_EXIT.sub("", output)
+        # A traceback of the stand-in's names its files. Pulumi's language host may print one too: after a failure
+        # the engine can interrupt it as it leaves.
+        assert "kubestrata/command_plugin/" not in output, output[-5000:]
         result = SimpleNamespace(steps={}, outputs={}, diffs={}, logs={}, errors={}, output=output)
         for event in map(json.loads, (self.root / "events").read_text().splitlines()):
             if (step := event.get("resOutputsEvent", {}).get("metadata")) and step["type"] == "command:local:Command":

@@ -8,8 +8,8 @@ from kubestrata.base.layout import PACKAGE
 from kubestrata.base.secrets import SSH_KEY, Secrets
 from kubestrata.doctor.proxmox import check_proxmox
 from kubestrata.doctor.ssh import check_ssh
-from kubestrata.proxmox.machine import SavedVms
 from kubestrata.proxmox.privileges import ROLES
+from kubestrata.proxmox.saved import SavedVms
 from tests.proxmox.lab import IMAGE, KEY
 from tests.proxmox.simulator import serve
 from tests.proxmox.simulator.model import GIB

@@ -10,9 +10,10 @@ import pytest
 from kubestrata.base.errors import KubestrataError, Refused
 from kubestrata.drift.machines import observe_machines
 from kubestrata.proxmox.upkeep import restart_digest
-from kubestrata.spec.ignoring import not_ignored
+from kubestrata.spec.drift import not_ignored
 from tests.proxmox.mocks import apply, declare
 from tests.support.sshd import Hosts
+from tests.support.state import snapshot
 
 VM = {
     "disks": {"scsi1": {"size": 10}},
@@ -29,15 +30,8 @@ def saved(lab, pve):
     return apply(lab, pve)
 
 
-def exported(saved):
-    return [
-        {"urn": f"urn:pulumi:lab-cluster::site::{one.type}::{name}", "inputs": one.outputs, "outputs": one.outputs}
-        for name, one in saved.items()
-    ]
-
-
 def observe(lab, saved):
-    return observe_machines(lab.spec, lab.secrets, exported(saved))
+    return observe_machines(lab.spec, lab.secrets, snapshot(saved))
 
 
 def brief(findings):
@@ -176,20 +170,6 @@ def test_a_vm_that_is_gone_is_found_after_a_refresh_dropped_it(lab, pve, saved):
     assert brief([gone, replaced]) == [(None, {"id": 201}, None, False), (None, {"id": 202}, None, False)]
     assert "generation: 2" in gone.advice
     assert "now belongs to payroll" in replaced.advice
-
-
-def test_state_of_the_first_release_is_compared_by_the_providers_inputs(lab, pve, saved):
-    for name in ("web-1", "web-2"):
-        record = saved[f"machine/{name}"].outputs["record"]
-        saved[f"machine/{name}"].outputs["record"] = {
-            key: record[key] for key in ("vm_id", "generation", "restart", "network", "fixed")
-        }
-    secret = {"4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270", "ciphertext": "v1:abc"}
-    saved["vm/web-1"].outputs["initialization"]["userAccount"]["password"] = secret
-    assert observe(lab, saved) == []
-    assert not restarts(lab, saved, declare(lab, saved))
-    change(pve, cores=3)
-    assert brief(observe(lab, saved)) == [("cores", 2, 3, True)]
 
 
 def test_the_task_list_says_who_it_was(lab, pve, saved):

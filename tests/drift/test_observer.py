@@ -13,9 +13,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from kubestrata.apps.inputs import Inputs
 from kubestrata.drift.applied import CLUSTER_WIDE, Applied
-from kubestrata.drift.apps import Observer
+from kubestrata.drift.apps import Observer, repair
 from kubestrata.drift.nodes import observe_certificates, observe_nodes
-from kubestrata.drift.repair import repair
 from kubestrata.kube.client import Kube, active_entries, write_kubeconfig
 from kubestrata.kube.live import LiveObjects
 from kubestrata.lifecycle.state import ClusterState, Member

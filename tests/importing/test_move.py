@@ -9,14 +9,14 @@ from pathlib import Path
 import pytest
 from pulumi_kubernetes.helm.v3 import ReleaseArgs
 
-from components.adoption import UNSET
+from components.releases import UNSET
 from kubestrata.apps.ownership import OWNER, Ownership
 from kubestrata.apps.record import AppsRecord
 from kubestrata.apps.survey import AppsSurvey
 from kubestrata.base.errors import Refused
 from kubestrata.base.secrets import Secrets
 from kubestrata.drift.adoption import settle_adoptions
-from kubestrata.engine.adoption import plan_adoption
+from kubestrata.engine.apps import plan_adoption
 from kubestrata.engine.session import Session
 from kubestrata.importing.move import make_draft
 from kubestrata.kube.client import Kube
@@ -197,7 +197,7 @@ def test_later_on_only_what_is_unclaimed_and_the_same_is_adopted(bench):
             declared, ownership = declare(spec.apps, spec.root, spec.scope), Ownership("site/lab", ())
             found = AppsSurvey(LiveObjects(kube), spec.apps, declared, ["clusterrole/saved"], AppsRecord(), ownership)
             found.run()
-            settle_adoptions(project, spec, Secrets("lab"), found)
+            settle_adoptions(spec, Secrets("lab"), found)
         return found
 
     claimed = thing("ConfigMap", "claimed", "default", metadata={"annotations": {OWNER: "other/lab"}})

@@ -9,8 +9,7 @@ from kubestrata.base.finding import DriftReport, Finding
 from kubestrata.drift import wording
 from kubestrata.helm.manifests import objects_in
 from kubestrata.kube.fields import compare, differences, undone
-from kubestrata.spec.drift import Ignore
-from kubestrata.spec.ignoring import not_ignored
+from kubestrata.spec.drift import Ignore, not_ignored
 
 
 def body(**fields):

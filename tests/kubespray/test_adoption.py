@@ -11,7 +11,7 @@ import yaml
 
 from tests.kubespray.lab import checkout, install_tools, kubectl, over_ssh, plain_kubespray, ready_nodes
 
-pytestmark = pytest.mark.kubespray
+pytestmark = [pytest.mark.kubespray, pytest.mark.timeout(3600)]
 HOSTS = """\
 node1 ansible_host=10.77.0.11 node_labels="{'tier': 'old'}"
 

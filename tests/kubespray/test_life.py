@@ -13,7 +13,7 @@ import pytest
 
 from tests.kubespray.lab import kubectl, lab_file, over_ssh, ready_hello_pods, ready_nodes
 
-pytestmark = pytest.mark.kubespray
+pytestmark = [pytest.mark.kubespray, pytest.mark.timeout(3600)]
 STACKED = ("control-plane", "etcd", "worker")
 FACTS = "playbooks/facts.yml"
 ROLL = ["snapshot.yml", "disruption-budgets"]

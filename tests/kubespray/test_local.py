@@ -7,7 +7,7 @@ import pytest
 from kubestrata import toolchain
 from tests.kubespray.lab import Lab, kubectl, lab_file, ready_hello_pods, ready_nodes
 
-pytestmark = pytest.mark.kubespray
+pytestmark = [pytest.mark.kubespray, pytest.mark.timeout(3600)]
 
 
 def test_a_local_node_is_installed_and_upgraded_from_inside(testbed, tmp_path):

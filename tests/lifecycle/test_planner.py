@@ -5,11 +5,10 @@ import json
 import pytest
 
 from kubestrata.base.errors import Refused
-from kubestrata.lifecycle.planner import plan
+from kubestrata.lifecycle.planner import consequences, plan
 from kubestrata.lifecycle.record import ClusterRecord, Progress
 from kubestrata.lifecycle.sequence import Conditions
 from kubestrata.lifecycle.state import ClusterState, names
-from kubestrata.lifecycle.wording import consequences
 from tests.lifecycle.states import RESUMED, STABLE, applied, interrupted, state, steps
 
 FACTS = "playbooks/facts.yml"

@@ -10,12 +10,13 @@ from unittest import mock
 import pulumi
 from pulumi.runtime import mocks, rpc
 
-from components.machines import Machines, inspect_machines
+from components.machines import Machines
 from kubestrata.proxmox.connection import trust_variables
 from kubestrata.spec.project import Project
+from kubestrata.updates.machines import survey_vms
 from stacks.context import Context
-from stacks.saved import SavedResource
 from tests.proxmox.simulator.config import new_mac
+from tests.support.state import resource, snapshot
 
 OWNER = "5e1f0c9a-owner"
 
@@ -48,7 +49,7 @@ class Provider(pulumi.runtime.Mocks):
     def new_resource(self, args):
         self.run.inputs[args.name] = args.inputs
         outputs = {"output": OWNER} if args.name == "owner" else args.inputs
-        self.run.saved[args.name] = SavedResource(args.typ, outputs)
+        self.run.saved[args.name] = resource(args.name, outputs, args.typ)
         return f"{args.name}-id", outputs
 
 
@@ -59,7 +60,8 @@ class Monitor(mocks.MockMonitor):
 
     def RegisterResourceOutputs(self, request):
         outputs = rpc.deserialize_properties(request.outputs)
-        self.mocks.run.saved[request.urn.rpartition("::")[2]] = SavedResource("component", outputs)
+        name = request.urn.rpartition("::")[2]
+        self.mocks.run.saved[name] = resource(name, outputs)
         return super().RegisterResourceOutputs(request)
 
 
@@ -78,9 +80,10 @@ def declare(lab, saved=None, *, absent=(), held=(), environment=None):
 
     @pulumi.runtime.test
     def program():
-        ctx = Context(Project(lab.site.root), spec, lab.secrets)
-        run.nodes = {node.name: node for node in inspect_machines(ctx, saved or {})}
-        Machines(ctx, [node for node in run.nodes.values() if node.name not in absent], held, saved or {})
+        ctx = Context(Project(lab.site.root), spec, lab.secrets, snapshot(saved or {}), pulumi.log, is_preview=False)
+        survey = survey_vms(ctx)
+        run.nodes = {node.name: node for node in (survey or spec).nodes}
+        Machines(ctx, survey, [name for name in run.nodes if name not in absent], held)
 
     def in_own_loop():
         with asyncio.Runner():

@@ -3,10 +3,10 @@
 import os
 import sys
 
-from components.machines import Machines, inspect_machines
+from components.machines import Machines
 from kubestrata import program
+from kubestrata.updates.machines import survey_vms
 from stacks.extensions import run_extensions
-from stacks.saved import saved_resources
 
 MAIN = "from tests.proxmox.program import run\n\nrun()\n"
 
@@ -14,9 +14,8 @@ MAIN = "from tests.proxmox.program import run\n\nrun()\n"
 def build(ctx):
     """The variables play the planner's part in a replacement."""
     absent, held = (os.environ.get(name, "").split() for name in ("NODES_ABSENT", "NODES_HELD"))
-    saved = saved_resources()
-    nodes = inspect_machines(ctx, saved)
-    Machines(ctx, [node for node in nodes if node.name not in absent], held, saved)
+    machines = Machines(ctx, survey_vms(ctx), [node.name for node in ctx.spec.nodes if node.name not in absent], held)
+    ctx.provider, ctx.resources = machines.provider, machines.resources
     run_extensions(ctx, ctx.spec.cluster.python)
 
 

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from kubestrata.base.errors import Refused
+from kubestrata.base.state import SavedResource, Snapshot
 from kubestrata.drift.machines import observe_machines
 from kubestrata.importing.move import make_draft
 from tests.proxmox.mocks import declare
@@ -224,7 +225,7 @@ def test_import_plan_up_plan_writes_nothing_and_life_goes_on(plugin, lab, pve, t
         assert plan["steps"] == []
         lab.site.up()
         assert lab.fields() == {}
-        assert observe_machines(lab.spec, lab.secrets, lab.resources()) == []
+        assert observe_machines(lab.spec, lab.secrets, Snapshot(list(map(SavedResource, lab.resources())))) == []
         assert (pve.writes, events, [guest.config for guest in guests]) == ([], [], before)
 
         # An edit of each that needs no restart, and a new VM.

@@ -19,7 +19,7 @@ from tests.proxmox.simulator.config import parse
 from tests.testhosts.bed import Testbed
 from tests.testhosts.fixture import require_kubespray
 
-pytestmark = pytest.mark.kubespray
+pytestmark = [pytest.mark.kubespray, pytest.mark.timeout(3600)]
 
 
 @pytest.fixture(scope="module")

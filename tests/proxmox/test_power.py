@@ -3,14 +3,15 @@
 import pytest
 
 from kubestrata.base.errors import KubestrataError
-from kubestrata.proxmox import power, upkeep
+from kubestrata.lifecycle.declared import declared_options
+from kubestrata.proxmox import power
 
 
 @pytest.fixture
 def restart(lab, monkeypatch):
     lab.pool("web", 1)
     monkeypatch.chdir(lab.site.root)
-    return lambda: power.restart(upkeep.connection(lab.spec.cluster), lab.secrets, 201)
+    return lambda: power.restart(declared_options(lab.spec.cluster).proxmox, lab.secrets, 201)
 
 
 @pytest.mark.parametrize("running", [True, False], ids=["running", "stopped by a killed run"])

@@ -7,6 +7,7 @@ import socket
 import pytest
 from click.testing import CliRunner
 
+from kubestrata.base.channel import PlannedStep
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.finding import DriftReport, Finding
 from kubestrata.cli import cli
@@ -107,7 +108,8 @@ def test_a_huge_result_fits_every_receiver(check, receivers):
 
 def test_text_from_a_cluster_stays_text(check, receivers):
     hostile = "<!channel> @everyone `|\n# x"
-    plan = Plan([Change("s", hostile, "update", (hostile,))], [{"text": hostile}], [hostile], [hostile])
+    step = PlannedStep("scale.yml", (), hostile, hostile)
+    plan = Plan([Change("s", hostile, "update", (hostile,))], [step], [hostile], [hostile])
     markdown = summary.as_markdown(results.Results(plans={"lab": plan}))
     assert markdown.count("`` <!channel> @everyone `\N{DIVIDES}\\n# x ``") == markdown.count("<!channel>") == 5
     check([drifted("a", hostile)])

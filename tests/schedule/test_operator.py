@@ -10,8 +10,9 @@ import pytest
 import yaml
 
 from kubestrata import toolchain
+from kubestrata.base.errors import ApiError
 from kubestrata.base.layout import EXAMPLES
-from kubestrata.kube.client import ApiError, Kube, active_entries, write_kubeconfig
+from kubestrata.kube.client import Kube, active_entries, write_kubeconfig
 from tests.schedule.workspace import Workspace
 
 CHECKOUT = "PULUMI_OPERATOR_DIR"

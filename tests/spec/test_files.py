@@ -250,7 +250,7 @@ def test_keys_certificates_and_secrets_arrive_as_plain_text(root, tmp_path, monk
     monkeypatch.setenv(KEY_VARIABLE, str(tmp_path / "id"))
     write_access(tmp_path, None, {}, Secrets("lab"))
     assert (tmp_path / "key").read_bytes() == key.encode()
-    assert text.utf8_file(tmp_path / "ca.pem", tmp_path / "copies").read_bytes() == PEM.encode()
+    assert text.utf8_copy(tmp_path / "ca.pem", tmp_path).read_bytes() == PEM.encode()
 
     stored = {}
     stack = SimpleNamespace(set_secret=stored.__setitem__, settings_file=tmp_path)

@@ -7,8 +7,9 @@ import yaml
 
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.layout import EXAMPLES
+from kubestrata.base.secrets import in_namespace
 from kubestrata.spec.project import Project
-from kubestrata.spec.requests import load_request, request_values
+from kubestrata.spec.requests import load_request
 from kubestrata.toolchain import makers_plugin
 from tests.proxmox.simulator import Simulator, serve
 from tests.schedule.workspace import Workspace
@@ -26,7 +27,7 @@ def profile(site):
 
 
 def load(site, **values):
-    return load_request(Project(site.root), REQUEST["stack"], request_values(REQUEST["config"]) | values)
+    return load_request(Project(site.root), REQUEST["stack"], in_namespace(REQUEST["config"], "request") | values)
 
 
 def test_the_example_takes_its_place_and_the_rest_from_the_profile(site, profile):

@@ -15,7 +15,7 @@ from tests.testhosts import BedError, Host, Testbed
 from tests.testhosts.commands import run, wait_for
 from tests.testhosts.fixture import testbed as testbed
 
-pytestmark = pytest.mark.kubespray
+pytestmark = [pytest.mark.kubespray, pytest.mark.timeout(3600)]
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
 HOST_KEY = "cat /etc/ssh/ssh_host_ed25519_key.pub"
 

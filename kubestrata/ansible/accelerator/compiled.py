@@ -1,7 +1,5 @@
 """Compiles each Jinja template once per run. Ansible compiles it again at every use of every variable."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import operator

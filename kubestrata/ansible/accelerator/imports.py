@@ -1,7 +1,5 @@
 """Scans each file of `module_utils` for its imports once per run, not once for every module that needs it."""
 
-from __future__ import annotations
-
 import ast
 import importlib
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ Ansible forks a worker for every task on every host, and all that the worker cac
 anonymous shared memory, never a file, since a template's source may hold a secret.
 """
 
-from __future__ import annotations
-
 import marshal
 import mmap
 import multiprocessing

@@ -4,8 +4,6 @@ A host imports a module from a zip of sources. Python's zip importer compiles a 
 code away and compiles it again to run it, which is about a third of the time that a small task takes there.
 """
 
-from __future__ import annotations
-
 import importlib
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Loads into the main process the plugins that workers have needed, so that later workers find them loaded."""
 
-from __future__ import annotations
-
 import contextlib
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Stops the main process from polling for results a thousand times a second, and workers from collecting its heap."""
 
-from __future__ import annotations
-
 import gc
 import importlib
 import os

@@ -4,8 +4,6 @@ Ansible's own executor runs in the main process, on copies, as far as the condit
 lookup, which may have effects, the attempt is dropped and a worker starts from the beginning.
 """
 
-from __future__ import annotations
-
 import importlib
 import threading
 from typing import Any

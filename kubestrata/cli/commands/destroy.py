@@ -1,16 +1,17 @@
 import click
 
 from kubestrata.base.console import say
-from kubestrata.base.state import name_of
+from kubestrata.base.data import listed
+from kubestrata.base.state import Snapshot
 from kubestrata.cli.machines import live_cluster
 from kubestrata.cli.options import confirm_by_name, name_argument, result, with_project, yes_option
 from kubestrata.engine.apps import destroy_apps
 from kubestrata.engine.session import Session
-from kubestrata.hosts.ssh import close_tunnel
-from kubestrata.lifecycle.state import ClusterState, Member, listed, names
-from kubestrata.proxmox.ownership import require_own_vms
+from kubestrata.hosts.tunnel import close_tunnel
+from kubestrata.lifecycle.state import ClusterState, Member, names
+from kubestrata.proxmox.survey import require_own_vms
 from kubestrata.runner import hosts
-from kubestrata.runner.job import RECORD, Job
+from kubestrata.runner.job import last_record
 from kubestrata.spec.project import Project
 
 
@@ -23,14 +24,13 @@ def command(project: Project, name: str | None, yes: bool, reset_hosts: bool) ->
     """Delete the apps, then the cluster."""
     session = Session.open(project, name)
     name = session.spec.name
-    resources = session.stack("cluster").resources()
-    saved = [name_of(resource["urn"]) for resource in resources]
-    installed = RECORD in saved
-    state = Job.from_state(name, resources).record.target if installed else ClusterState()
+    saved = session.stack("cluster").snapshot()
+    record = last_record(saved)
+    state = record.target if record else ClusterState()
     existing = [member for member in state.members if member.roles and not member.vm_id and not state.sandbox]
-    vms = [each.removeprefix("vm/") for each in saved if each.startswith("vm/")]
+    vms = list(saved.of_kind("vm"))
     if vms:
-        require_own_vms(session.spec, session.stack("cluster").secrets(), resources)
+        require_own_vms(session.spec, session.stack("cluster").secrets(), saved)
     fates = [f"This deletes the apps of {name}."]
     fates += ["The sandbox is stopped and its data deleted."] if state.sandbox else []
     fates += [f"These VMs are deleted, with their disks: {listed(vms, 50)}."] if vms else []
@@ -41,17 +41,17 @@ def command(project: Project, name: str | None, yes: bool, reset_hosts: bool) ->
         say("\n".join(fates))
     else:
         confirm_by_name(name, "\n".join(fates))
-    survives = not installed or (not reset_hosts and any(member.is_control for member in existing))
+    survives = not record or (not reset_hosts and any(member.is_control for member in existing))
     destroy_apps(session, cluster_goes_too=not survives)
     if reset_hosts and existing:
-        _reset(session, existing)
+        _reset(session, saved, existing)
     session.stack("cluster").destroy()
     close_tunnel(session.spec)
     result(f"{name} is destroyed.")
 
 
-def _reset(session: Session, members: list[Member]) -> None:
-    with live_cluster(session) as live:
+def _reset(session: Session, saved: Snapshot, members: list[Member]) -> None:
+    with live_cluster(session, saved) as live:
         reachable = [member for member in members if hosts.answers_as_ours(live, member)]
         for member in members:
             if member not in reachable:

@@ -41,5 +41,5 @@ def command(project: Project, name: str | None, only: Layer | None, yes: bool, p
             say(f"{session.spec.stack(layer)}:")
             outcome = session.stack(layer).up() if layer == "cluster" else up_apps(session)
             count += len(outcome.changes)
-            again = outcome.report.get("again", False)
+            again = outcome.report.again
     result(f"{session.spec.name} is up: {count or 'no'} change{'' if count == 1 else 's'}.")

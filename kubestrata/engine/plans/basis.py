@@ -17,7 +17,6 @@ from kubestrata.helm.charts import chart_digest, chart_path
 from kubestrata.hosts.surroundings import playbook_digest
 from kubestrata.kube.kubeconfig import existing_kubeconfig
 from kubestrata.lifecycle.declared import playbook_files
-from kubestrata.spec.declare.section import declare
 from kubestrata.spec.load import LAYERS, Layer
 
 Basis = dict[str, str]
@@ -42,7 +41,8 @@ def sources(session: Session, layers: Collection[Layer], changed: Collection[str
 def states(session: Session, layers: Collection[Layer]) -> Basis:
     """The apps stack reads the cluster stack, so that one always counts."""
     stacks = (session.stack(layer) for layer in LAYERS if layer == "cluster" or layer in layers)
-    return {f"the state of {stack.name}": _digest(json.dumps(stack.resources(), sort_keys=True)) for stack in stacks}
+    saved = {stack.name: [each.raw for each in stack.snapshot().resources] for stack in stacks}
+    return {f"the state of {name}": _digest(json.dumps(state, sort_keys=True)) for name, state in saved.items()}
 
 
 def python_values(cluster: str, reported: Mapping[str, str]) -> Basis:
@@ -67,7 +67,7 @@ def _cluster(session: Session, secrets: Secrets) -> _Parts:
 
 def _apps(session: Session, secrets: Secrets, changed: Collection[str]) -> _Parts:
     spec = session.spec
-    declared = declare(spec.apps, spec.root, spec.scope)
+    declared = spec.declare_in_order()
     for address, item in declared.objects.items():
         yield address, [asdict(item) | {"key": None}, sorted(declared.needs.get(address, ()))]
     for address, release in declared.releases.items():

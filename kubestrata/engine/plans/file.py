@@ -6,19 +6,14 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from kubestrata.base.errors import KubestrataError, Refused
+from kubestrata.base.channel import PlannedStep
+from kubestrata.base.errors import KubestrataError
+from kubestrata.base.state import require_known_format
 from kubestrata.engine.events import Change
 from kubestrata.spec.load import Layer
 
 FORMAT = 1
 _KIND = "kubestrata plan"
-
-
-class Step(BaseModel):
-    playbook: str
-    limit: tuple[str, ...]
-    reason: str
-    text: str
 
 
 class SavedPlan(BaseModel):
@@ -34,7 +29,7 @@ class SavedPlan(BaseModel):
     what_if: bool
     """It was made with --set."""
     changes: list[Change]
-    steps: list[Step]
+    steps: list[PlannedStep]
     notes: list[str]
     sources: dict[str, str]
     states: dict[str, str]
@@ -46,18 +41,16 @@ class SavedPlan(BaseModel):
         data = _content(path)
         if not isinstance(data.get("format"), int) or data["format"] < 1:
             raise damaged
-        if data["format"] > FORMAT:
-            raise Refused(
-                f"{path} was written by a newer kubestrata (plan format {data['format']}; this release reads up to "
-                f"{FORMAT}). Upgrade kubestrata."
-            )
+        require_known_format(str(path), "plan", data["format"], FORMAT)
         try:
             return cls.model_validate(data)
         except ValidationError:
             raise damaged from None
 
     def write(self, path: Path) -> None:
-        path.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        path.write_text(
+            self.model_dump_json(indent=2, exclude={"steps": {"__all__": {"update"}}}) + "\n", encoding="utf-8"
+        )
 
 
 def require_room(path: Path) -> None:

@@ -1,14 +1,15 @@
 """Saves a plan, and holds what `up` would do against it."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kubestrata import __version__
+from kubestrata.base.channel import PlannedStep
+from kubestrata.base.data import abridged
 from kubestrata.base.errors import Refused
 from kubestrata.engine.planning import Plan, layers, make_plan
-from kubestrata.engine.plans import VALUES_VARIABLE, basis
-from kubestrata.engine.plans.file import SavedPlan, Step
+from kubestrata.engine.plans import basis
+from kubestrata.engine.plans.file import SavedPlan
 from kubestrata.engine.session import Session
 from kubestrata.spec.load import Layer
 from kubestrata.spec.project import Project
@@ -20,14 +21,14 @@ def save_plan(session: Session, only: Layer | None) -> tuple[Plan, SavedPlan]:
     wanted = layers(session, only)
     # Taken first: what changes during the preview then fails the check, instead of passing unseen.
     states, before = basis.states(session, wanted), basis.sources(session, wanted, ())
-    plan = _plan_with_values(session, only)
+    plan = make_plan(session, only, digest_python=True)
     return plan, SavedPlan(
         version=__version__,
         cluster=session.spec.name,
         only=only,
         what_if=bool(session.settings),
         changes=plan.changes,
-        steps=_steps(plan),
+        steps=plan.steps,
         notes=plan.notes,
         sources=basis.sources(session, wanted, {change.address for change in plan.changes}) | before,
         states=states,
@@ -61,7 +62,7 @@ class Review:
         saved, session = self.saved, self.session
         states = basis.states(session, layers(session, saved.only))
         self._refuse([*self._edits(), *differences(saved.states, states)])
-        plan = _plan_with_values(session, saved.only)
+        plan = make_plan(session, saved.only, digest_python=True)
         python = basis.python_values(saved.cluster, plan.python_values)
         self._refuse([*differences(saved.python, python), *surplus(saved, plan)])
         return plan
@@ -74,8 +75,8 @@ class Review:
         if layer == "cluster":
             # Only a replacement's first update can be previewed; the steps of all were planned.
             held = {(step.playbook, step.limit) for step in self.saved.steps}
-            more = [_step(step) for step in _steps(plan) if (step.playbook, step.limit) not in held]
-        elif self.session.stack("apps").resources():
+            more = [_step(step) for step in plan.steps if (step.playbook, step.limit) not in held]
+        elif self.session.stack("apps").snapshot():
             more = list(surplus(self.saved, plan))
         else:
             more = list(surplus(self.saved, beyond_the_file(plan)))
@@ -89,8 +90,7 @@ class Review:
 
     def _refuse(self, reasons: Sequence[str], outcome: str = "Nothing was changed.") -> None:
         if reasons:
-            lines = [*reasons[:_SHOWN], *([f"and {len(reasons) - _SHOWN} more"] if reasons[_SHOWN:] else [])]
-            listed = "".join(f"\n  {line}" for line in lines)
+            listed = "".join(f"\n  {line}" for line in abridged(reasons, _SHOWN))
             raise Refused(f"the saved plan no longer holds:{listed}\n{outcome} Plan again, and review that plan.")
 
 
@@ -108,7 +108,7 @@ def surplus(saved: SavedPlan, plan: Plan) -> Iterator[str]:
             yield f"it did not hold: {change.action} {change.address}"
         elif more := [field for field in change.fields if field not in fields]:
             yield f"it did not hold: {change.action} {change.address} ({', '.join(more)})"
-    yield from (_step(step) for step in _steps(plan) if step not in saved.steps)
+    yield from (_step(step) for step in plan.steps if step not in saved.steps)
     yield from (f"it did not say: {note}" for note in plan.notes if note not in saved.notes)
 
 
@@ -117,17 +117,5 @@ def beyond_the_file(plan: Plan) -> Plan:
     return replace(plan, changes=[each for each in plan.changes if each.action not in ("create", "adopt")], notes=[])
 
 
-def _steps(plan: Plan) -> list[Step]:
-    return [Step.model_validate(step) for step in plan.steps]
-
-
-def _step(step: Step) -> str:
+def _step(step: PlannedStep) -> str:
     return f"it did not hold the step: {step.text}"
-
-
-def _plan_with_values(session: Session, only: Layer | None) -> Plan:
-    os.environ[VALUES_VARIABLE] = "true"
-    try:
-        return make_plan(session, only)
-    finally:
-        del os.environ[VALUES_VARIABLE]

@@ -10,9 +10,10 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, get_args, get_origin
 
+from kubestrata.base.data import Object
 from kubestrata.importing.draft import NotTaken
 from kubestrata.importing.texts import Sensitive
-from kubestrata.spec.declare.model import RBAC, Object
+from kubestrata.spec.declare.model import RBAC
 
 _VERSIONS = {
     "v1": "Namespace ServiceAccount Secret ConfigMap Service ResourceQuota LimitRange PersistentVolumeClaim",
@@ -138,7 +139,7 @@ def _type_of(api_version: str, kind: str) -> type:
 @cache
 def _fields(holder: type) -> dict[str, tuple[str, Any]]:
     """By their names in lower case."""
-    from pulumi._types import input_type_types
+    from kubestrata.base.sdk import input_type_types
 
     return {name.lower(): (name, hint) for name, hint in input_type_types(holder).items()}
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from kubestrata.base.data import Object
 from kubestrata.base.errors import Fault, KubestrataError, SpecError
 from kubestrata.importing.apps.templates import Template, read_template
 from kubestrata.importing.draft import NotTaken
 from kubestrata.spec import reader
 from kubestrata.spec.apps import CatalogEntry
 from kubestrata.spec.base import nearest
-from kubestrata.spec.declare.model import Object
 from kubestrata.spec.declare.values import merge, with_key
 from kubestrata.spec.documents import is_file
 from kubestrata.spec.text import read_text

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from kubestrata.base.data import Object, leaves, map_leaves
 from kubestrata.base.errors import KeyPath, SpecError
 from kubestrata.importing.draft import NotTaken, TofuResource
-from kubestrata.importing.texts import Sensitive, as_secret, is_marked, leaves, marked
+from kubestrata.importing.texts import Sensitive, as_secret, is_marked, marked
 from kubestrata.spec import reader
 from kubestrata.spec.base import free
-from kubestrata.spec.declare.model import Object, present
+from kubestrata.spec.declare.model import present
 from kubestrata.spec.declare.values import merge, with_key
 
 _DEFAULT_TIMEOUT = 300
@@ -141,9 +142,5 @@ def _hidden(data: Object) -> Any:
     return _hide(data, set(guarded))
 
 
-def _hide(data: Any, paths: set[KeyPath], path: KeyPath = ()) -> Any:
-    if isinstance(data, dict):
-        return {key: _hide(item, paths, (*path, key)) for key, item in data.items()}
-    if isinstance(data, list):
-        return [_hide(item, paths, (*path, index)) for index, item in enumerate(data)]
-    return as_secret(data) if path in paths else data
+def _hide(data: Any, paths: set[KeyPath]) -> Any:
+    return map_leaves(data, lambda path, value: as_secret(value) if path in paths else value)

@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
+from kubestrata.base.data import Object, leaves, without_nulls
 from kubestrata.base.errors import SpecError
 from kubestrata.importing.apps.attributes import as_object, kind_of
 from kubestrata.importing.draft import NotTaken, TofuResource
-from kubestrata.importing.texts import leaves, marked, needs_a_secret
+from kubestrata.importing.texts import marked, needs_a_secret
 from kubestrata.spec import reader
 from kubestrata.spec.apps import read_object
 from kubestrata.spec.declare.kinds import NEED_PODS
 from kubestrata.spec.declare.manifests import object_problem
-from kubestrata.spec.declare.model import SYSTEM_NAMESPACES, Object, address_of, make, present
+from kubestrata.spec.declare.model import SYSTEM_NAMESPACES, address_of, make, present
 from kubestrata.spec.declare.namespaces import TOKEN_TYPE
 
 _PATCHES = ("kubernetes_annotations", "kubernetes_labels", "kubernetes_config_map_v1_data", "kubernetes_secret_v1_data")
@@ -42,7 +43,7 @@ def find_object(resource: TofuResource) -> Found:
     elif resource.type == "kubernetes_manifest":
         if not values.get("manifest"):
             raise NotTaken("has no manifest in the state yet. Run `tofu apply`, and import again.")
-        body = _without_nulls(values["manifest"])
+        body = without_nulls(values["manifest"])
     elif resource.type == "kubectl_manifest":
         body = _kubectl(resource.values)
     else:
@@ -100,7 +101,7 @@ def _patch(resource_type: str, values: Object) -> Object:
 def _kubectl(values: Object) -> Any:
     """The provider marks every `yaml_body` as sensitive, and shows it with just `sensitive_fields` hidden."""
     try:
-        body = _without_nulls(read_object(reader.parse(values["yaml_body"], "yaml_body").plain()))
+        body = without_nulls(read_object(reader.parse(values["yaml_body"], "yaml_body").plain()))
     except SpecError as error:
         raise NotTaken(f"its yaml_body cannot be read, at line {error.faults[0].line}. Declare it by hand.") from None
     if namespace := values.get("override_namespace") or values.get("namespace"):
@@ -108,9 +109,3 @@ def _kubectl(values: Object) -> Any:
     hidden = values.get("sensitive_fields") or ()
     dotted = {path: ".".join(map(str, path)) + "." for path, _ in leaves(body)}
     return marked(body, {path for path, text in dotted.items() if any(text.startswith(f"{each}.") for each in hidden)})
-
-
-def _without_nulls(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {key: _without_nulls(item) for key, item in data.items() if item is not None}
-    return [_without_nulls(item) for item in data] if isinstance(data, list) else data

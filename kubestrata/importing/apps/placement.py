@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterator
 
 from pydantic import ValidationError
 
+from kubestrata.base.data import Object, leaves
 from kubestrata.importing.apps.objects import Found
 from kubestrata.importing.draft import Draft
-from kubestrata.importing.texts import leaves
 from kubestrata.importing.writing import as_yaml
 from kubestrata.spec.apps import Apps, Namespace
 from kubestrata.spec.declare.access import declare_access, role
-from kubestrata.spec.declare.model import SYSTEM_NAMESPACES, Declared, Object, present
+from kubestrata.spec.declare.model import SYSTEM_NAMESPACES, Declared, present
 from kubestrata.spec.declare.namespaces import ACCOUNT_OF_TOKEN, TOKEN_TYPE, declare_namespace
 from kubestrata.spec.declare.values import merge
 from kubestrata.spec.strings import secret_keys

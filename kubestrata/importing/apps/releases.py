@@ -7,18 +7,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from kubestrata.base.data import Object, leaves, map_leaves
 from kubestrata.importing.apps.catalog import Choice, TofuCatalog
 from kubestrata.importing.apps.helm import FoundRelease, local_chart
 from kubestrata.importing.apps.placement import block_of
 from kubestrata.importing.apps.templates import filled_in, variables_from, variables_in
 from kubestrata.importing.draft import Draft, NotTaken
-from kubestrata.importing.texts import Sensitive, Written, leaves, names_a_credential, written
+from kubestrata.importing.texts import Sensitive, Written, names_a_credential, written
 from kubestrata.importing.writing import as_yaml
 from kubestrata.spec import reader
 from kubestrata.spec.apps import Release
 from kubestrata.spec.base import free
 from kubestrata.spec.declare.catalog import Catalog
-from kubestrata.spec.declare.model import Object, present
+from kubestrata.spec.declare.model import present
 from kubestrata.spec.declare.values import merge
 from kubestrata.spec.reader import Bare
 from kubestrata.spec.strings import Scope
@@ -219,8 +220,4 @@ def _is_same(one: Any, other: Any) -> bool:
 
 def _verbatim(data: Any) -> Any:
     """A template's values, which have their substitutions as they should be."""
-    if isinstance(data, dict):
-        return {name: _verbatim(item) for name, item in data.items()}
-    if isinstance(data, list):
-        return [_verbatim(item) for item in data]
-    return Written(data) if isinstance(data, str) and "${" in data else data
+    return map_leaves(data, lambda _, value: Written(value) if isinstance(value, str) and "${" in value else value)

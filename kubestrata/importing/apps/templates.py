@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from kubestrata.base.data import Object, leaves
 from kubestrata.base.errors import Fault, SpecError
 from kubestrata.importing.draft import NotTaken
-from kubestrata.importing.texts import Sensitive, as_secret, leaves
+from kubestrata.importing.texts import Sensitive, as_secret
 from kubestrata.importing.writing import as_yaml
 from kubestrata.spec import reader
-from kubestrata.spec.declare.model import Object
 from kubestrata.spec.reader import Bare
 from kubestrata.spec.strings import SECRET
 

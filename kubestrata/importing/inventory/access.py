@@ -7,11 +7,11 @@ from collections import Counter
 from ipaddress import IPv4Address
 from typing import Any
 
+from kubestrata.base.data import listed
 from kubestrata.base.errors import KubestrataError
 from kubestrata.importing.draft import Draft
 from kubestrata.importing.inventory.layers import VariableLayers
 from kubestrata.importing.inventory.listing import VAULTED, Listing
-from kubestrata.lifecycle.state import listed
 from kubestrata.spec.kubespray.variables import resolved
 
 Nodes = dict[str, dict[str, Any]]

@@ -25,7 +25,7 @@ from kubestrata.base.errors import KubestrataError, SpecError
 from kubestrata.importing.inventory.listing import OLD_NAMES, VAULTED, Entry, Listing
 from kubestrata.spec import reader
 from kubestrata.spec.cluster import MAX_NODES
-from kubestrata.spec.text import as_utf8, read_bytes
+from kubestrata.spec.text import read_text
 
 MAX_HOSTS = 4 * MAX_NODES
 _NO_SOURCE = re.compile(
@@ -75,10 +75,10 @@ class _Loader(DataLoader):  # type: ignore[misc]
         self.left: dict[str, str] = {}
 
     def _get_file_contents(self, file_name: str) -> tuple[bytes, bool]:
-        return as_utf8(read_bytes(Path(), file_name)), True
+        return read_text(Path(), file_name).encode(), True
 
     def load_from_file(self, file_name: str, **options: Any) -> Any:
-        text = self._get_file_contents(file_name)[0]
+        text = read_text(Path(), file_name)
         try:
             reader.parse(text, file_name)
         except SpecError as error:
@@ -89,7 +89,7 @@ class _Loader(DataLoader):  # type: ignore[misc]
             for fault in repeated:
                 why = f"line {fault.line} of {file_name} sets it again, and Ansible takes the later value"
                 self.left[f"the earlier value of {fault.key[-1]}"] = why
-        return self.load(TrustedAsTemplate().tag(text.decode()), file_name, show_content=False)
+        return self.load(TrustedAsTemplate().tag(text), file_name, show_content=False)
 
 
 def read_listing(path: Path) -> Listing:
@@ -130,14 +130,14 @@ def _sources(folder: Path, loader: _Loader) -> Iterator[Path]:
             yield path
 
 
-def _lines(file: Path, loader: _Loader) -> list[str]:
-    lines = loader._get_file_contents(str(file))[0].decode(errors="replace").splitlines()
+def _lines(file: Path) -> list[str]:
+    lines = read_text(Path(), str(file)).splitlines()
     return [text for line in lines if (text := line.strip()) and (text.startswith("#!") or text[0] not in "#;")]
 
 
 def _is_stray(file: Path, loader: _Loader) -> bool:
     try:
-        lines = _lines(file, loader)
+        lines = _lines(file)
     except KubestrataError:
         return False
     # kubespray's own inventory.ini, left beside the real file, would put every control-plane node in etcd.
@@ -169,7 +169,7 @@ def _parsed(sources: list[Path], loader: _Loader, *, strict: bool) -> InventoryD
 def _parse(data: InventoryData, file: Path, loader: _Loader) -> None:
     plugin: _Ini | _Yaml = _Ini()
     try:
-        first = next(iter(_lines(file, loader)), "")
+        first = next(iter(_lines(file)), "")
         if first.startswith("#!"):
             raise KubestrataError(
                 "it is a script, and nothing is run. Import the output of `ansible-inventory -y --list`"

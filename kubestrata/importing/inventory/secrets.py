@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from kubestrata.base.data import leaves
 from kubestrata.importing.draft import Draft
 from kubestrata.importing.inventory.layers import VariableLayers
 from kubestrata.importing.inventory.listing import VAULTED
@@ -23,9 +24,8 @@ _FIRST_NAME = re.compile(r"\{\{\s*(\w+)\s*(?:\||\}\})")
 
 def hide_secrets(draft: Draft, layers: VariableLayers) -> None:
     """Also keeps any other `${…}` as text."""
-    texts = [
-        (path, text) for _, layer in layers for name, value in layer.items() for path, text in _texts((name,), value)
-    ]
+    found = (leaf for _, layer in layers for leaf in leaves(layer) if isinstance(leaf[1], str))
+    texts = [(tuple(part for part in path if isinstance(part, str)), text) for path, text in found]
     named = {word for path, text in texts if _has_sensitive_name(path) for word in _FIRST_NAME.findall(text)}
 
     def hidden(path: tuple[str, ...], value: Any) -> Any:
@@ -71,11 +71,3 @@ def hide_secrets(draft: Draft, layers: VariableLayers) -> None:
 
 def _has_sensitive_name(path: tuple[str, ...]) -> bool:
     return bool(_SENSITIVE_NAME.fullmatch(path[-1]))
-
-
-def _texts(path: tuple[str, ...], value: Any) -> list[tuple[tuple[str, ...], str]]:
-    if isinstance(value, dict):
-        return [found for key, item in value.items() for found in _texts((*path, key), item)]
-    if isinstance(value, list):
-        return [found for item in value for found in _texts(path, item)]
-    return [(path, value)] if isinstance(value, str) else []

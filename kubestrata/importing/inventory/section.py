@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from kubestrata.base.data import listed
 from kubestrata.base.errors import KubestrataError, dotted
 from kubestrata.importing.draft import Draft
 from kubestrata.importing.inventory.access import Nodes, literal, take_access
@@ -16,7 +17,6 @@ from kubestrata.importing.inventory.layers import GROUPS, MISSING, VariableLayer
 from kubestrata.importing.inventory.listing import OLD_NAMES, VAULTED, Listing, listing_of
 from kubestrata.importing.inventory.secrets import hide_secrets
 from kubestrata.importing.inventory.versions import APPS_ONLY, take_versions
-from kubestrata.lifecycle.state import listed
 from kubestrata.spec.base import nearest
 from kubestrata.spec.cluster import Api, Cluster, Network, Upgrade
 from kubestrata.spec.kubespray import releases, variables

@@ -9,20 +9,14 @@ from typing import Any
 
 from kubestrata.importing.draft import NotTaken
 from kubestrata.proxmox import settings
-from kubestrata.proxmox.guests import LiveVm, options
+from kubestrata.proxmox.guests import LiveVm
 from kubestrata.proxmox.machine import is_declarable
+from kubestrata.spec.base import Model
 from kubestrata.spec.declare.model import present
-from kubestrata.spec.vms.keys import VmSettings
+from kubestrata.spec.vms.keys import EXTRA_SETTINGS, Nic, PciDevice, VmSettings
+from kubestrata.spec.vms.setting import options, settings_of
 
 Keys = dict[str, Any]
-# Of `extra`, only what an adoption can compare. By field: the block, the argument, and the value that needs no word.
-_EXTRA = {
-    "sockets": ("cpu", "sockets", 1),
-    "vcpus": ("cpu", "hotplugged", 0),
-    "numa": ("cpu", "numa", False),
-    "balloon": ("memory", "floating", 0),
-    "agent": ("agent", "enabled", False),
-}
 _MERGING = ("network", "extra", "cpu", "memory", "agent")
 _OWN = ("id", "host", "name")
 
@@ -34,7 +28,7 @@ def vm_keys(vm: LiveVm, address: IPv4Interface) -> tuple[Keys, list[str]]:
     slots = sorted(int(key[3:]) for key in config if re.fullmatch(r"net\d+", key))
     if slots != list(range(len(slots))):
         raise NotTaken("has a gap among its network devices, which a cluster file numbers from net0 on.")
-    nics = {f"net{number}": _nic(found, f"nics.net{number}") for number in slots[1:]}
+    nics = {f"net{number}": _device(Nic, found, f"nics.net{number}") for number in slots[1:]}
     for slot in nics:
         if "/" not in (found[f"nics.{slot}.address"] or ""):
             break
@@ -43,27 +37,19 @@ def vm_keys(vm: LiveVm, address: IPv4Interface) -> tuple[Keys, list[str]]:
     snippets = options(config.get("cicustom", ""), "")
     pci = _pci(vm, found)
     keys = {
-        "id": vm.guest.id,
-        "host": vm.guest.host,
-        "cores": found["cores"] if "cores" in config else None,
-        "cpu_type": found["cpu_type"] if "cores" in config else None,
-        "memory": _size(vm.memory) if "memory" in config else None,
-        "machine": found["machine"],
-        "bios": "ovmf" if found["bios"] == "ovmf" else None,
+        **dict(_rows(found, config)),
+        "memory": _size(found["memory"]) if "memory" in config else None,
         "disk": f"{found['disk']}Gi" if boot else None,
         "storage": found.get("storage"),
         "disks": {slot: _disk(found, slot) for slot in data} or None,
         "network": {
-            **_nic(found, "network"),
+            **_device(Nic, found, "network"),
             "cidr": str(address.network),
             **present(gateway=found["network.gateway"], domain=found["network.domain"]),
             "dns": found["network.dns"],
         },
         "nics": nics or None,
         "pci": pci or None,
-        "tags": found["tags"],
-        "pool": found["pool"],
-        "on_boot": found["on_boot"],
         "vendor_data": snippets.pop("vendor", None),
         "extra": _extra(found, slots) or None,
     }
@@ -75,7 +61,8 @@ def vm_keys(vm: LiveVm, address: IPv4Interface) -> tuple[Keys, list[str]]:
         **{f"its disk {slot}": True for slot in vm.disks if slot not in (boot, *data)},
     }
     remarks = [*_stays([what for what, applies in stays.items() if applies]), *_silences(vm, slots)]
-    return {key: value for key, value in keys.items() if value is not None}, remarks
+    in_order = {key: keys[key] for key in VmSettings.model_fields if keys.get(key) is not None}
+    return {"id": vm.guest.id, "host": vm.guest.host} | in_order, remarks
 
 
 def _stays(things: list[str]) -> Iterator[str]:
@@ -93,8 +80,18 @@ def _size(mib: int) -> str | int:
     return mib if mib % 1024 else f"{mib // 1024}Gi"
 
 
-def _nic(found: settings.Settings, prefix: str) -> Keys:
-    return present(**{name: found.get(f"{prefix}.{name}") for name in ("bridge", "vlan", "mtu")})
+def _rows(found: settings.Settings, config: Keys) -> Iterator[tuple[str, Any]]:
+    """A key that may be left unset is left so where the VM has Proxmox's own default."""
+    for key, row in settings_of(VmSettings).items():
+        is_usual = VmSettings.model_fields[key].default is None and found[key] == row.value_in({})
+        if not is_usual and (row.imported_with is None or row.imported_with in config):
+            yield key, found[key]
+
+
+def _device(model: type[Model], found: settings.Settings, prefix: str) -> Keys:
+    """The device's keys whose values are not the ones that Proxmox takes for granted."""
+    rows = settings_of(model).items()
+    return {key: value for key, row in rows if (value := found.get(f"{prefix}.{key}")) not in (None, row.value_in({}))}
 
 
 def _disk(found: settings.Settings, slot: str) -> Keys:
@@ -105,22 +102,18 @@ def _disk(found: settings.Settings, slot: str) -> Keys:
 
 def _pci(vm: LiveVm, found: settings.Settings) -> Keys:
     """All or none, since the provider removes those that a list leaves out."""
-    devices = {}
-    for number in range(sum(key.startswith("hostpci") for key in vm.config)):
-        mapping, pcie, rombar = (found.get(f"pci.hostpci{number}.{name}") for name in ("mapping", "pcie", "rombar"))
-        if not mapping or (pcie and "q35" not in (found["machine"] or "")):
-            return {}
-        devices[f"hostpci{number}"] = present(mapping=mapping, pcie=pcie or None) | (
-            {} if rombar else {"rombar": False}
-        )
-    return devices
+    slots = [f"hostpci{number}" for number in range(sum(key.startswith("hostpci") for key in vm.config))]
+    devices = {slot: _device(PciDevice, found, f"pci.{slot}") for slot in slots}
+    is_q35 = "q35" in (found["machine"] or "")
+    return devices if all("mapping" in each and (is_q35 or "pcie" not in each) for each in devices.values()) else {}
 
 
 def _extra(found: settings.Settings, slots: list[int]) -> Keys:
+    """Only what an adoption can compare."""
     extra: Keys = {}
-    for field, (block, name, usual) in _EXTRA.items():
-        if found[field] != usual:
-            extra.setdefault(block, {})[name] = found[field]
+    for field, row in EXTRA_SETTINGS.items():
+        if found[field] != row.value_in({}):
+            extra.setdefault(row.path[0], {})[row.path[1]] = found[field]
     devices = [
         {name: found[f"{prefix}.{name}"] for name in ("model", "firewall") if found[f"{prefix}.{name}"] not in usual}
         for prefix in (f"nics.net{number}" if number else "network" for number in slots)

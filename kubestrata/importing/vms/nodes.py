@@ -15,13 +15,13 @@ from kubestrata.importing.texts import is_marked
 from kubestrata.importing.vms.endpoint import find_endpoint
 from kubestrata.importing.vms.keys import Keys, hoist, vm_keys
 from kubestrata.importing.vms.states import READERS, StateVm
-from kubestrata.proxmox.guests import options
 from kubestrata.spec.cluster import Cluster, User
 from kubestrata.spec.files import read_public_keys
 from kubestrata.spec.kubespray.variables import GROUPS
 from kubestrata.spec.nodes import expand
 from kubestrata.spec.vms.checks import check_machines
 from kubestrata.spec.vms.keys import UNKNOWN_ENDPOINT, Image
+from kubestrata.spec.vms.setting import options
 
 _MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError)
 _LOGIN = ("ciuser", "sshkeys", "cipassword")

@@ -1,12 +1,14 @@
 """Reads a VM from the state of either Proxmox provider, into the shape in which Proxmox itself describes it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
 from kubestrata.proxmox.guests import Guest, LiveVm
+from kubestrata.spec.vms.keys import NIC_SETTINGS, PCI_SETTINGS, VM_SETTINGS
+from kubestrata.spec.vms.setting import Setting
 
 Values = dict[str, Any]
 
@@ -52,20 +54,27 @@ def _live(vm_id: Any, host: str, values: Values, config: Values, *, running: boo
     return LiveVm(guest, {key: value for key, value in (config | {"name": name}).items() if _is_set(value)})
 
 
+def _by_argument(rows: Mapping[str, Setting], values: Values) -> Values:
+    """The rows' values under Proxmox's keys, from attributes that are named as the provider's arguments."""
+    found = {row.config: _block(values, *row.path[:-1]).get(row.path[-1]) for row in rows.values() if row.config}
+    return {key: ";".join(value) if isinstance(value, list) else _off(value) for key, value in found.items()}
+
+
+def _by_config(rows: Mapping[str, Setting], values: Values) -> Values:
+    """The same for Telmate's provider, which mostly uses Proxmox's own keys."""
+    return {row.config: _off(values.get(row.config)) for row in rows.values() if row.config}
+
+
+def _off(value: Any) -> Any:
+    return "0" if value is False else value
+
+
 def _read_bpg(values: Values) -> StateVm:
-    cpu, memory, seed = (_block(values, name) for name in ("cpu", "memory", "initialization"))
+    seed = _block(values, "initialization")
     dns, account = _block(seed, "dns"), _block(seed, "user_account")
     snippets = {kind: seed.get(f"{kind}_data_file_id") for kind in ("user", "network", "meta", "vendor")}
     config = {
-        **{key: values.get(key) for key in ("bios", "machine")},
-        **{key: cpu.get(key) for key in ("cores", "sockets", "numa")},
-        "cpu": cpu.get("type"),
-        "vcpus": cpu.get("hotplugged"),
-        "memory": memory.get("dedicated"),
-        "balloon": memory.get("floating"),
-        "agent": _block(values, "agent").get("enabled"),
-        "onboot": values.get("on_boot"),
-        "tags": ";".join(values.get("tags") or ()),
+        **_by_argument(VM_SETTINGS, values),
         "boot": _options(order=";".join(values.get("boot_order") or ())),
         "nameserver": " ".join(dns.get("servers") or ()) or dns.get("server"),
         "searchdomain": dns.get("domain"),
@@ -80,8 +89,7 @@ def _read_bpg(values: Values) -> StateVm:
         config[slot] = _drive(f"{disk['datastore_id']}:{path}".lstrip(":"), disk["size"], disk.get("backup"))
     for number, nic in enumerate(values.get("network_device") or ()):
         if nic and nic.get("enabled") is not False:
-            shared = {key: nic.get(key) for key in ("model", "bridge", "mtu", "firewall")}
-            config[f"net{number}"] = _options(tag=nic.get("vlan_id"), **shared)
+            config[f"net{number}"] = _options(**_by_argument(NIC_SETTINGS, nic))
     for number, addresses in enumerate(seed.get("ip_config") or ()):
         four, six = (_block(addresses or {}, family) for family in ("ipv4", "ipv6"))
         config[f"ipconfig{number}"] = _options(ip=four.get("address"), gw=four.get("gateway"), ip6=six.get("address"))
@@ -98,16 +106,17 @@ def _read_bpg(values: Values) -> StateVm:
 
 
 def _pci(mapping: str | None, device: Values) -> str:
-    rombar = "0" if device.get("rombar") == 0 else None
-    return _options(mapping=mapping, host=not mapping and "raw", pcie=bool(device.get("pcie")), rombar=rombar)
+    found: Values = {key: "0" if value == 0 else value for key, value in _by_argument(PCI_SETTINGS, device).items()}
+    return _options(None, **found | {"mapping": mapping, "host": not mapping and "raw"})
 
 
 def _read_telmate(values: Values) -> StateVm:
     host, _, vm_id = values["id"].split("/")  # `vmid` is null or 0 where Proxmox chose it
     cpu = _block(values, "cpu")
-    same = ("bios", "machine", "memory", "balloon", "agent", "boot", "bootdisk", "nameserver", "searchdomain", "ciuser")
+    same = ("boot", "bootdisk", "nameserver", "searchdomain", "ciuser", "cicustom")
     config = {
-        **{key: value for key, value in values.items() if key in (*same, "cicustom") or key.startswith("ipconfig")},
+        **_by_config(VM_SETTINGS, values),
+        **{key: value for key, value in values.items() if key in same or key.startswith("ipconfig")},
         **{key: (cpu or values).get(key) for key in ("cores", "sockets", "numa")},
         "cpu": cpu.get("type") or values.get("cpu_type") or (not cpu and values.get("cpu")),
         "vcpus": cpu.get("vcores") or values.get("vcpus"),
@@ -121,8 +130,7 @@ def _read_telmate(values: Values) -> StateVm:
         volume = disk.get("volume") or (own if disk.get("storage") and not disk.get("passthrough") else "/dev/")
         config[slot] = _drive(volume, disk.get("size"), disk.get("backup"))
     for number, nic in enumerate(values.get("network") or ()):
-        shared = {key: nic.get(key) for key in ("model", "bridge", "tag", "mtu", "firewall")}
-        config[f"net{nic.get('id', number)}"] = _options(**shared)
+        config[f"net{nic.get('id', number)}"] = _options(**_by_config(NIC_SETTINGS, nic))
     for number, device in (*enumerate(values.get("hostpci") or ()), *enumerate(values.get("pci") or ())):
         config[f"hostpci{device.get('id', number)}"] = _pci(device.get("mapping_id"), device)
     for name in (slots := _block(values, "pcis")):

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
+from kubestrata.base.data import Object
 from kubestrata.base.errors import KeyPath
 from kubestrata.spec.apps import Access, Rule
 from kubestrata.spec.base import nearest
-from kubestrata.spec.declare.model import RBAC, Declared, Item, Object, make, present
+from kubestrata.spec.declare.model import RBAC, Declared, Item, make, present
 
 
 def role(declared: Declared, name: str, namespace: str | None, rules: Sequence[Rule], key: KeyPath) -> Item:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from kubestrata.base.data import Object
 from kubestrata.base.errors import Fault, SpecError
 from kubestrata.spec import documents, reader
 from kubestrata.spec.apps import CatalogEntry
-from kubestrata.spec.declare.model import Object
 from kubestrata.spec.files import read_mapping
 from kubestrata.spec.strings import Scope
 

@@ -1,6 +1,7 @@
 """What is known of Kubernetes' own kinds without asking a cluster."""
 
-from kubestrata.spec.declare.model import CRD, Object, group_of
+from kubestrata.base.data import Object
+from kubestrata.spec.declare.model import CRD, group_of
 
 _GROUPS = frozenset(
     {"", "apps", "autoscaling", "batch", "policy"}

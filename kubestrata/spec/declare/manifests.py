@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from kubestrata.base.data import Object
 from kubestrata.base.errors import Fault, KeyPath, SpecError
 from kubestrata.spec import reader
 from kubestrata.spec.apps import Manifest, read_object
 from kubestrata.spec.declare.kinds import CLUSTER_SCOPED, NEED_PODS, is_built_in
-from kubestrata.spec.declare.model import CRD, SYSTEM_NAMESPACES, Declared, Item, Object, address_of, group_of
+from kubestrata.spec.declare.model import CRD, SYSTEM_NAMESPACES, Declared, Item, address_of, group_of
 from kubestrata.spec.documents import is_file
 from kubestrata.spec.strings import Scope
 from kubestrata.spec.text import read_text

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from kubestrata.base.data import Object
 from kubestrata.base.errors import Fault, KeyPath, dotted
 from kubestrata.spec.apps import Release
-
-Object = dict[str, Any]
 
 SYSTEM_NAMESPACES = frozenset({"default", "kube-system", "kube-public", "kube-node-lease"})
 CRD = "CustomResourceDefinition"

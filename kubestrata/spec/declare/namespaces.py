@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from kubestrata.base.data import Object
 from kubestrata.base.errors import KeyPath
 from kubestrata.spec.apps import Namespace, ServiceAccount
 from kubestrata.spec.declare.access import role
-from kubestrata.spec.declare.model import SYSTEM_NAMESPACES, Declared, Item, Object, make, present
+from kubestrata.spec.declare.model import SYSTEM_NAMESPACES, Declared, Item, make, present
 
 ACCOUNT_OF_TOKEN = "kubernetes.io/service-account.name"
 TOKEN_TYPE = "kubernetes.io/service-account-token"

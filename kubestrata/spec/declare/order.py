@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from kubestrata.base.data import dig
 from kubestrata.spec.apps import Apps
 from kubestrata.spec.base import nearest
 from kubestrata.spec.declare import storage
@@ -110,20 +111,14 @@ def _references(item: Item) -> Iterator[str]:
     if item.patch:
         yield address_of(body)
     if item.kind in ("RoleBinding", "ClusterRoleBinding"):
-        role = _dig(body, "roleRef", "name")
-        yield f"role/{here}/{role}" if _dig(body, "roleRef", "kind") == "Role" else f"clusterrole/{role}"
-    if account := _dig(body, "metadata", "annotations", ACCOUNT_OF_TOKEN):
+        role = dig(body, "roleRef", "name")
+        yield f"role/{here}/{role}" if dig(body, "roleRef", "kind") == "Role" else f"clusterrole/{role}"
+    if account := dig(body, "metadata", "annotations", ACCOUNT_OF_TOKEN):
         yield from (f"serviceaccount/{here}/{account}", f"patch/serviceaccount/{here}/{account}")
-    pod = body.get("spec") if item.kind == "Pod" else _dig(body, "spec", "template", "spec")
+    pod = body.get("spec") if item.kind == "Pod" else dig(body, "spec", "template", "spec")
     if isinstance(pod, dict):
         yield f"serviceaccount/{here}/{pod.get('serviceAccountName')}"
         yield f"priorityclass/{pod.get('priorityClassName')}"
         yield from (f"limitrange/{here}/limits", f"resourcequota/{here}/quota")
     if item.kind == "PersistentVolumeClaim":
-        yield f"storageclass/{_dig(body, 'spec', 'storageClassName')}"
-
-
-def _dig(data: Any, *path: str) -> Any:
-    for key in path:
-        data = data.get(key) if isinstance(data, dict) else None
-    return data
+        yield f"storageclass/{dig(body, 'spec', 'storageClassName')}"

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from kubestrata.base.data import Object
 from kubestrata.base.errors import Fault, KeyPath, SpecError
 from kubestrata.spec.apps import Release, ServiceAccount
 from kubestrata.spec.base import nearest
 from kubestrata.spec.declare.catalog import Catalog
-from kubestrata.spec.declare.model import Declared, HelmRelease, Object
+from kubestrata.spec.declare.model import Declared, HelmRelease
 from kubestrata.spec.declare.namespaces import declare_account
 from kubestrata.spec.declare.values import merge, with_key
 from kubestrata.spec.documents import is_file

@@ -1,19 +1,24 @@
 """Maps the `apps:` section, and the files that it names, to objects and releases. Offline."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-from kubestrata.base.errors import SpecError
+from kubestrata.base.errors import Fault, SpecError
 from kubestrata.spec.apps import Apps
+from kubestrata.spec.base import nearest
 from kubestrata.spec.declare.access import declare_access, role
 from kubestrata.spec.declare.catalog import Catalog
 from kubestrata.spec.declare.manifests import declare_manifests
-from kubestrata.spec.declare.model import Declared
+from kubestrata.spec.declare.model import GUARDED, Declared
 from kubestrata.spec.declare.namespaces import declare_namespace
 from kubestrata.spec.declare.order import check_order, put_in_order
 from kubestrata.spec.declare.overprovisioning import declare_overprovisioning
 from kubestrata.spec.declare.releases import declare_release
 from kubestrata.spec.declare.storage import declare_default_class
-from kubestrata.spec.strings import Scope
+from kubestrata.spec.files import missing_files
+from kubestrata.spec.strings import Scope, secret_keys, secret_references
+
+_SECRET_PLACES = {("namespaces", "secrets"), ("manifests", "objects"), ("manifests", "patches")}
 
 
 def declare(apps: Apps, root: Path, scope: Scope, *, ordered: bool = True) -> Declared:
@@ -47,3 +52,33 @@ def declare(apps: Apps, root: Path, scope: Scope, *, ordered: bool = True) -> De
         declare_default_class(declared, apps.default_storage_class)
     (put_in_order if ordered else check_order)(declared, apps, in_catalog)
     return declared
+
+
+def check_apps(apps: Apps, root: Path, declared: Declared) -> Iterator[Fault]:
+    """The faults that no single key shows."""
+    yield from missing_files(root, ("apps", "python"), apps.python)
+    yield from declared.faults
+    misplaced = "cannot hold a secret. Secrets go in a namespace's secrets, a release's values and an object's content."
+    for key, _ in secret_references(apps, ("apps",)):
+        section, field = key[1], key[3] if len(key) > 3 else None
+        if section != "releases" and (section, field) not in _SECRET_PLACES:
+            yield Fault(key, misplaced)
+    for item in declared.objects.values():
+        if item.key[1] in ("manifests", "releases") and secret_keys(item.body["metadata"]):
+            yield Fault(item.key, f"the metadata of {item.address} {misplaced}")
+    known = {*declared.objects, *declared.releases}
+    for index, address in enumerate(apps.adopt):
+        if address not in known and not declared.faults:
+            hint = nearest(address, known) or " Declare it, or remove this entry."
+            yield Fault(("apps", "adopt", index), f"{address} is not declared.{hint}")
+    for index, address in enumerate(apps.allow_delete):
+        if not address.startswith(GUARDED):
+            yield Fault(
+                ("apps", "allow_delete", index), f"must start with {' or '.join(GUARDED)}. Nothing else needs it."
+            )
+
+
+def apps_secret_keys(declared: Declared) -> set[str]:
+    """The secrets that the apps stack needs."""
+    releases = [(each.values, each.settings.username, each.settings.password) for each in declared.releases.values()]
+    return secret_keys([releases, [item.body for item in declared.objects.values()]])

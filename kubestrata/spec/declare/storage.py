@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from kubestrata.spec.declare.model import Declared, Item, Object, make
+from kubestrata.base.data import Object
+from kubestrata.spec.declare.model import Declared, Item, make
 from kubestrata.spec.declare.values import merge
 
 CLASSES = "/apis/storage.k8s.io/v1/storageclasses"

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from kubestrata.spec.declare.model import Object
+from kubestrata.base.data import Object
 
 _MAX_INDEX = 65536  # Helm's own limit
 _STEP = re.compile(r"((?:\\.|[^.\[\]\\])+)((?:\[\d{1,9}\])*)(?:\.(?!$)|$)")

@@ -8,7 +8,7 @@ from pathlib import Path
 from kubestrata.base.errors import Fault, KeyPath, SpecError
 from kubestrata.spec.cluster import Cluster
 from kubestrata.spec.nodes import Node
-from kubestrata.spec.text import utf8_file
+from kubestrata.spec.text import utf8_copy
 from kubestrata.spec.vms.arguments import check_extra
 from kubestrata.spec.vms.keys import MAX_VM_ID, Proxmox, Vm, VmSettings
 
@@ -50,7 +50,7 @@ def _check_trust(proxmox: Proxmox, root: Path) -> Iterator[Fault]:
         yield Fault(key, "has no effect with insecure: true. Remove one of the two.")
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            plain = utf8_file(root / proxmox.ca_file, Path(scratch))
+            plain = utf8_copy(root / proxmox.ca_file, Path(scratch))
             ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(plain)
     except (OSError, ValueError, SpecError):
         yield Fault(key, f"{proxmox.ca_file} is not a PEM file. Copy /etc/pve/pve-root-ca.pem into the project.")

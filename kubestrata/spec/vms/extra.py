@@ -3,32 +3,25 @@
 from collections.abc import Iterator
 from typing import Any
 
+from kubestrata.base.data import leaves
 from kubestrata.base.errors import KeyPath
+from kubestrata.spec.vms.keys import Nic, Vm
+from kubestrata.spec.vms.setting import settings_of
 
 _SAFETY = "is fixed, since the safety of the cluster's VMs rests on it. Remove it."
 _KEYS = {
-    "node_name": "vm.host",
+    **{row.argument: f"vm.{key}" for key, row in settings_of(Vm).items()},
+    **{f"network_devices.{row.argument}": "vm.network or vm.nics" for row in settings_of(Nic).values()},
     "vm_id": "vm.id",
     "name": "the node's name, or vm.name",
     "clone": "vm.template",
-    "bios": "vm.bios",
-    "machine": "vm.machine",
-    "on_boot": "vm.on_boot",
-    "pool_id": "vm.pool",
-    "tags": "vm.tags",
     "hostpcis.device": "vm.pci",
     "hostpcis.mapping": "vm.pci",
-    "cpu.cores": "vm.cores",
-    "cpu.type": "vm.cpu_type",
-    "memory.dedicated": "vm.memory",
     "efi_disk.datastore_id": "vm.storage",
     "disks.size": "vm.disk or vm.disks",
     "disks.datastore_id": "vm.storage or vm.disks",
     "disks.file_id": "vm.image",
     "disks.import_from": "vm.image",
-    "network_devices.bridge": "vm.network or vm.nics",
-    "network_devices.vlan_id": "vm.network or vm.nics",
-    "network_devices.mtu": "vm.network or vm.nics",
     "initialization.datastore_id": "vm.storage",
     "initialization.dns": "vm.network",
     "initialization.ip_configs.ipv4": "the node's ip, or vm.nics",
@@ -68,20 +61,16 @@ def dotted_path(key: KeyPath) -> str:
     return ".".join(part for part in key if isinstance(part, str))
 
 
-def leaves(data: Any, key: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
-    if isinstance(data, dict | list):
-        for part, item in data.items() if isinstance(data, dict) else enumerate(data):
-            yield from leaves(item, (*key, part))
-    elif data is not None:
-        yield key, data
+def given(extra: dict[str, Any]) -> Iterator[tuple[KeyPath, Any]]:
+    return ((key, value) for key, value in leaves(extra) if value is not None)
 
 
 def needing_restart(extra: dict[str, Any]) -> dict[str, Any]:
-    return {repr(key): value for key, value in leaves(extra) if not dotted_path(key).startswith(_LIVE)}
+    return {repr(key): value for key, value in given(extra) if not dotted_path(key).startswith(_LIVE)}
 
 
 def fixed_values(extra: dict[str, Any]) -> dict[str, str]:
-    return {dotted_path(key): str(value) for key, value in leaves(extra) if dotted_path(key).startswith(FIXED)}
+    return {dotted_path(key): str(value) for key, value in given(extra) if dotted_path(key).startswith(FIXED)}
 
 
 def merge(base: Any, extra: Any) -> Any:

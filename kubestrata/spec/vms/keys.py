@@ -1,6 +1,11 @@
-"""The keys that describe Proxmox and its VMs."""
+"""The keys that describe Proxmox and its VMs. This is the table of VM keys.
+
+A field with a `Setting` is a whole row: the provider's argument, the restart, the drift check and the import all follow
+from it. Give a new key the default None, so that existing VMs neither change nor restart.
+"""
 
 import re
+from collections.abc import Iterable
 from fractions import Fraction
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 from typing import Annotated, Any, Literal
@@ -8,6 +13,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, WithJsonSchema, WrapValidator
 
 from kubestrata.spec.base import SCALAR, DnsName, FreeMapping, Model, matching
+from kubestrata.spec.vms.setting import Setting, is_on, number_or_none, options, settings_of, words
 
 MAX_VM_ID = 999_999_999
 UNKNOWN_ENDPOINT = "https://your-proxmox.invalid:8006"
@@ -46,13 +52,41 @@ def _one_or_per_host(value: Any, _: Any) -> str | dict[str, str]:
     return TypeAdapter(Name).validate_python(value)
 
 
+def _cpu_type(value: object) -> str:
+    return options(value, "cputype").get("cputype", "qemu64")  # the provider's reading of a missing type
+
+
+def _memory(value: object) -> int:
+    return int(options(value, "current")["current"])
+
+
+def _tags(value: object) -> list[str]:
+    return _unique(words(str(value).lower()))
+
+
+def _unique(tags: Iterable[str]) -> list[str]:
+    return sorted(set(tags))
+
+
 _QUANTITY = WithJsonSchema({"type": ["string", "integer"]})
 Memory = Annotated[int, _size("m", "4096 or 4Gi"), AfterValidator(_enough_memory), _QUANTITY]
 DiskSize = Annotated[int, _size("g", "40 or 40Gi"), _QUANTITY]
 Name = Annotated[str, matching(r"\w[-\w.]*", "a Proxmox name: letters, digits and - _ ."), SCALAR]
 Tag = Annotated[str, matching(r"\w[-\w+.]*", "a tag: letters, digits and - _ + ."), AfterValidator(str.lower), SCALAR]
-Vlan = Annotated[int, Field(ge=1, le=4094)]
-Mtu = Annotated[int, Field(ge=1, le=65520), AfterValidator(_usable_mtu)]
+CpuType = Annotated[str, matching(r"\w[-\w.+]*", "a CPU type such as host or x86-64-v3")]
+MachineType = Annotated[str, matching(r"(pc|q35)[-\w.+,=]*", "a machine type such as pc or q35")]
+PoolName = Annotated[str, matching(r"\w[-\w.]*(/\w[-\w.]*){0,2}", "the name of a resource pool")]
+VmName = Annotated[str, matching(r"[A-Za-z\d]([-A-Za-z\d.]*[A-Za-z\d])?", "a host name"), SCALAR]
+# The rows that the first network device and the further ones share.
+Bridge = Annotated[Name, Setting("bridge", "bridge", restart=False)]
+Vlan = Annotated[
+    Annotated[int, Field(ge=1, le=4094)] | None,
+    Setting("vlan_id", "tag", number_or_none, restart=False, compared_unset="always"),
+]
+Mtu = Annotated[
+    Annotated[int, Field(ge=1, le=65520), AfterValidator(_usable_mtu)] | None,
+    Setting("mtu", "mtu", number_or_none, compared_unset="always"),
+]
 DISK_SLOT = r"scsi([1-9]|[12]\d|30)"
 DiskSlot = Annotated[str, matching(DISK_SLOT, "a slot from scsi1 to scsi30")]
 NicSlot = Annotated[str, matching(r"net([1-7])", "a slot from net1 to net7")]
@@ -95,11 +129,11 @@ class DataDisk(Model):
 class VmNetwork(Model):
     """The first network device, which has the node's `ip`."""
 
-    bridge: Name = "vmbr0"
+    bridge: Bridge = "vmbr0"
     """A bridge or SDN VNet."""
-    vlan: Vlan | None = None
+    vlan: Vlan = None
     """The VLAN tag."""
-    mtu: Mtu | None = None
+    mtu: Mtu = None
     """Defaults to Proxmox's choice."""
     cidr: IPv4Network | None = None
     """The nodes' subnet, such as 192.168.1.0/24."""
@@ -114,11 +148,11 @@ class VmNetwork(Model):
 class Nic(Model):
     """A further network device."""
 
-    bridge: Name
+    bridge: Bridge
     """A bridge or SDN VNet."""
-    vlan: Vlan | None = None
+    vlan: Vlan = None
     """The VLAN tag."""
-    mtu: Mtu | None = None
+    mtu: Mtu = None
     """Defaults to Proxmox's choice."""
     address: IPv4Interface | None = None
     """Such as 10.0.8.21/24; in a pool, the first node's. Without it, the guest leaves the device unconfigured."""
@@ -127,11 +161,11 @@ class Nic(Model):
 class PciDevice(Model):
     """A PCI device of the host."""
 
-    mapping: Name
+    mapping: Annotated[Name, Setting("mapping", "mapping")]
     """The name of a resource mapping of the datacenter."""
-    pcie: bool = False
+    pcie: Annotated[bool, Setting("pcie", "pcie", is_on)] = False
     """Attach it as PCI Express, which needs `machine: q35`."""
-    rombar: bool = True
+    rombar: Annotated[bool, Setting("rombar", "rombar", is_on, absent=1)] = True
     """Whether the guest sees the device's ROM."""
 
 
@@ -141,15 +175,17 @@ class VmSettings(Model):
     template: Annotated[Name | dict[str, Name], WrapValidator(_one_or_per_host)] | None = None
     """The template that new VMs are cloned from: a name, an id, or one of these for each host."""
     image: Image | None = None
-    cores: int = Field(2, ge=1, le=1024)
+    cores: Annotated[int, Field(ge=1, le=1024), Setting("cpu.cores", "cores", int, absent=1, imported_with="cores")] = 2
     """Virtual CPUs."""
-    cpu_type: Annotated[str, matching(r"\w[-\w.+]*", "a CPU type such as host or x86-64-v3")] = "x86-64-v2-AES"
+    cpu_type: Annotated[CpuType, Setting("cpu.type", "cpu", _cpu_type, absent="", imported_with="cores")] = (
+        "x86-64-v2-AES"
+    )
     """The emulated CPU. `host` is fastest, but migrates only between like hosts."""
-    memory: Memory = 4096
+    memory: Annotated[Memory, Setting("memory.dedicated", "memory", _memory, absent=512, imported_with="memory")] = 4096
     """In MiB, or with a unit."""
-    machine: Annotated[str, matching(r"(pc|q35)[-\w.+,=]*", "a machine type such as pc or q35")] | None = None
+    machine: Annotated[MachineType | None, Setting("machine", "machine")] = None
     """The machine type. Defaults to the template's, or else `pc`."""
-    bios: Literal["seabios", "ovmf"] | None = None
+    bios: Annotated[Literal["seabios", "ovmf"] | None, Setting("bios", "bios", absent="seabios")] = None
     """`ovmf` is UEFI. Defaults to the template's, or else `seabios`."""
     disk: DiskSize = 32
     """The boot disk, in GiB or with a unit. It can only grow."""
@@ -162,11 +198,11 @@ class VmSettings(Model):
     """Further network devices by slot, from net1 on."""
     pci: dict[PciSlot, PciDevice] = {}
     """PCI devices by slot, from hostpci0 on."""
-    tags: tuple[Tag, ...] = ()
+    tags: Annotated[tuple[Tag, ...], Setting("tags", "tags", _tags, absent="", restart=False, send=_unique)] = ()
     """Proxmox tags."""
-    pool: Annotated[str, matching(r"\w[-\w.]*(/\w[-\w.]*){0,2}", "the name of a resource pool")] | None = None
+    pool: Annotated[PoolName | None, Setting("pool_id", None, restart=False)] = None
     """An existing resource pool."""
-    on_boot: bool = True
+    on_boot: Annotated[bool, Setting("on_boot", "onboot", is_on, restart=False)] = True
     """Start the VM when its host starts."""
     vendor_data: Annotated[str, matching(r"[-\w.]+:snippets/\S+", "a volume such as local:snippets/a.yaml")] | None = (
         None
@@ -181,9 +217,9 @@ class Vm(VmSettings):
 
     id: int | None = Field(None, ge=100, le=MAX_VM_ID)
     """The VM id. In a pool it follows from `first_vm_id`."""
-    host: Name | None = None
+    host: Annotated[Name | None, Setting("node_name", None, restart=False)] = None
     """The Proxmox host that the VM is created on. A later migration is accepted."""
-    name: Annotated[str, matching(r"[A-Za-z\d]([-A-Za-z\d.]*[A-Za-z\d])?", "a host name"), SCALAR] | None = None
+    name: Annotated[VmName | None, Setting("name", "name", restart=False)] = None
     """The VM's name in Proxmox, which cloud-init makes its host name. Defaults to the node's."""
 
     @property
@@ -213,3 +249,22 @@ class Proxmox(VmSettings):
             defaults.pop("template", None)
             defaults.pop("image", None)
         return Vm.model_construct(**defaults).overridden(vm)
+
+
+# The settings that have no key of their own. `extra` sets them, and they are compared and imported like the others.
+EXTRA_SETTINGS = {
+    "sockets": Setting("cpu.sockets", "sockets", int, absent=1, compared_unset="unless adopted"),
+    "vcpus": Setting("cpu.hotplugged", "vcpus", int, absent=0, compared_unset="unless adopted"),
+    "numa": Setting("cpu.numa", "numa", is_on, compared_unset="unless adopted"),
+    "balloon": Setting("memory.floating", "balloon", int, absent=0, compared_unset="unless adopted"),
+    "agent": Setting("agent.enabled", "agent", lambda value: is_on(options(value, "enabled").get("enabled")), ""),
+}
+VM_SETTINGS = settings_of(Vm) | EXTRA_SETTINGS
+NIC_SETTINGS = settings_of(Nic) | {
+    "model": Setting("model", "model"),
+    "firewall": Setting("firewall", "firewall", is_on, restart=False, compared_unset="unless adopted"),
+    "disconnected": Setting("disconnected", "link_down", is_on, restart=False, compared_unset="unless adopted"),
+}
+# The arguments of a network device that go back to Proxmox's default when the file stops setting them.
+NIC_UNSET = {row.argument: None for row in NIC_SETTINGS.values() if row.compared_unset == "always"}
+PCI_SETTINGS = settings_of(PciDevice)

@@ -11,14 +11,17 @@ import pytest
 from click import UsageError
 from click.testing import CliRunner
 
+from kubestrata.base.channel import PlannedStep, ProgramReport
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.secrets import Secrets
+from kubestrata.base.state import Snapshot
 from kubestrata.cli import cli
 from kubestrata.cli.commands import up
 from kubestrata.engine.events import Change, Outcome
 from kubestrata.engine.planning import Plan
 from kubestrata.engine.plans import review
 from kubestrata.engine.session import Session
+from tests.support.state import resource
 
 LAB = """
 cluster:
@@ -57,7 +60,7 @@ COMMAND = Change("lab-cluster", "command/kubespray", "update")
 
 
 def step(playbook, reason="it is replaced"):
-    return {"playbook": playbook, "limit": ["a"], "reason": reason, "text": f"{playbook} on a: {reason}"}
+    return PlannedStep(playbook, ("a",), reason, f"{playbook} on a: {reason}")
 
 
 class Engine:
@@ -72,18 +75,18 @@ class Engine:
     def stack(self, layer):
         return SimpleNamespace(
             name=f"lab-{layer}",
-            resources=lambda: self.state[layer],
+            snapshot=lambda: Snapshot([resource("record", each) for each in self.state[layer]]),
             secrets=lambda: Secrets("lab", self.secrets),
             up=lambda: self.update(layer),
         )
 
-    def preview(self, _, only):
+    def preview(self, _, only, digest_python=False):
         changes = [change for change in self.plan.changes if not only or change.stack.endswith(only)]
         return replace(self.plan, changes=changes, steps=[] if only == "apps" else self.plan.steps)
 
     def update(self, layer):
         self.updates.append(layer)
-        return Outcome([COMMAND], {"again": self.after.pop(0)() if self.after else False})
+        return Outcome([COMMAND], ProgramReport(again=self.after.pop(0)() if self.after else False))
 
     def run(self, *arguments):
         arguments = map(str, ["-C", self.root, *arguments])

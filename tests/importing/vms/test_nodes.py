@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kubestrata.base.data import leaves
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.secrets import Secrets
 from kubestrata.importing.draft import Draft, TofuResource
 from kubestrata.importing.state import read_state
-from kubestrata.importing.texts import leaves
 from kubestrata.importing.vms.nodes import import_vms
 from kubestrata.importing.writing import as_yaml
 from kubestrata.proxmox.api import ProxmoxApi

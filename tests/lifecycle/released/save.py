@@ -58,7 +58,8 @@ def hosts(rec):
     rec.site.write("clusters/rec.yaml", {"cluster": rec.file, "apps": apps})
     for key, value in SECRETS.items():
         rec.site.run("secret", "set", key, stdin=value)
-    rec.site.up()
+    for _ in range(2):  # the recording kubespray sets no labels, so the second run repairs them
+        rec.site.up()
 
 
 def vms(rec):
@@ -98,7 +99,7 @@ def main(commit):
             with world(SCRATCH) as rec:
                 built_in = etcd_content(rec.plane).keys()
                 bring_up(rec)
-                assert rec.site.changes("--only", "cluster") == {}
+                assert (left := rec.site.changes("--only", "cluster")) == {}, left
                 keep(rec, Path(__file__).with_name(commit) / bring_up.__name__, built_in)
         finally:
             shutil.rmtree(SCRATCH)

@@ -114,7 +114,9 @@ def _control_plane(folder):
         builder = builder.add_extension(x509.BasicConstraints(True, None) if name == "ca" else address, critical=False)
         pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
         (folder / f"{name}.crt").write_bytes(builder.sign(keys["ca"], hashes.SHA256()).public_bytes(pem))
-        (folder / f"{name}.key").write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain))
+        (folder / f"{name}.key").write_bytes(
+            key.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, plain)
+        )
 
     def encoded(file):
         return base64.b64encode((folder / file).read_bytes()).decode()

@@ -1,7 +1,5 @@
 """A vars plugin with no variables. Ansible loads every vars plugin before the first task, which is all we need."""
 
-from __future__ import annotations
-
 import importlib
 import importlib.util
 import sys

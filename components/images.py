@@ -5,22 +5,25 @@ from pulumi_proxmoxve import download
 
 from kubestrata.proxmox.sources import Download
 from kubestrata.spec.vms.keys import Image
-from stacks.context import Context
-from stacks.saved import Saved
+from kubestrata.updates.situation import Situation
 
 
 class Images:
     """A file is fetched where a new VM needs it, and stays for as long as the cluster's file names it."""
 
-    def __init__(self, ctx: Context, saved: Saved, parent: pulumi.Resource) -> None:
-        self._ctx = ctx
-        self._parent = parent
+    def __init__(
+        self,
+        ctx: Situation,
+        parent: pulumi.Resource,
+        provider: pulumi.ProviderResource,
+        made: dict[str, pulumi.Resource],
+    ) -> None:
+        self._cluster, self._made = ctx.spec.name, made
+        self._options = pulumi.ResourceOptions(parent=parent, provider=provider, ignore_changes=["url", "fileName"])
         self._files: dict[str, dict[str, download.File]] = {}
         declared = {_file_key(node.vm.image): node.vm.image for node in ctx.spec.nodes if node.vm and node.vm.image}
-        for address in saved:
-            kind, _, rest = address.partition("/")
-            host, _, key = rest.partition("/")
-            if kind == "image" and key in declared:
+        for host, _, key in (place.partition("/") for place in ctx.saved.of_kind("image")):
+            if key in declared:
                 self._declare(declared[key], host)
 
     def volume(self, source: Download, host: str) -> pulumi.Output[str]:
@@ -40,16 +43,14 @@ class Images:
             url=image.url,
             checksum=image.sha256,
             checksum_algorithm="sha256",
-            file_name=f"kubestrata-{self._ctx.spec.name}-{image.sha256[:12]}.{suffix}",
+            file_name=f"kubestrata-{self._cluster}-{image.sha256[:12]}.{suffix}",
             overwrite=False,
             overwrite_unmanaged=True,  # a file of this name outside state is what a killed run left
             upload_timeout=3600,
-            opts=pulumi.ResourceOptions(
-                parent=self._parent, provider=self._ctx.provider, ignore_changes=["url", "fileName"]
-            ),
+            opts=self._options,
         )
         self._files.setdefault(_file_key(image), {})[host] = file
-        self._ctx.resources[address] = file
+        self._made[address] = file
         return file
 
 

@@ -4,36 +4,35 @@ import asyncio
 import os
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any
 
 import pulumi
 import pulumi_proxmoxve as proxmoxve
 
-from components.proxmox.images import Images
+from components.images import Images
 from kubestrata.proxmox import preparation
 from kubestrata.proxmox.adoption import disk_changes
 from kubestrata.proxmox.api import ProxmoxApi
 from kubestrata.proxmox.connection import TOKEN_VARIABLE, token, trust_variables
 from kubestrata.proxmox.inputs import every_argument, ignored_changes, network_devices, vm_inputs
-from kubestrata.proxmox.machine import Fate, Machine, owner_line
-from kubestrata.proxmox.saved import OWNER
+from kubestrata.proxmox.machine import Fate, Machine
+from kubestrata.proxmox.saved import OWNER, owner_line
 from kubestrata.proxmox.sources import Download
-from kubestrata.updates.machines import open_api
-from stacks.context import Context
-from stacks.saved import Saved
+from kubestrata.proxmox.survey import VmSurvey
+from kubestrata.updates.situation import Situation
 
 
 class Fleet:
-    def __init__(self, ctx: Context, saved: Saved, parent: pulumi.Resource) -> None:
+    def __init__(
+        self, ctx: Situation, survey: VmSurvey, parent: pulumi.Resource, resources: dict[str, pulumi.Resource]
+    ) -> None:
+        """Each VM and image is added to `resources`."""
         proxmox = ctx.spec.cluster.proxmox
         assert proxmox
-        self._ctx = ctx
-        self._parent = parent
-        self._saved = saved
+        self._ctx, self._parent, self._resources = ctx, parent, resources
         self._lanes = proxmox.parallel_clones
         self._created: dict[str, list[pulumi.Resource]] = defaultdict(list)
-        ctx.provider = proxmoxve.Provider(
+        self.provider = proxmoxve.Provider(
             "proxmox",
             endpoint=proxmox.endpoint,
             insecure=proxmox.insecure,
@@ -43,37 +42,29 @@ class Fleet:
                 parent=parent, env_var_mappings=dict.fromkeys(trust_variables(ctx.spec), "SSL_CERT_FILE")
             ),
         )
-        assert ctx.survey
-        if OWNER in saved or not all(machine.adoption for machine in ctx.survey.machines.values()):
+        if OWNER in ctx.saved or not all(machine.adoption for machine in survey.machines.values()):
             # The engine makes up the provider's id, and has saved it here before the first clone starts.
             options = pulumi.ResourceOptions(parent=parent, ignore_changes=["input"])
-            self._owner = pulumi.Stash(OWNER, input=ctx.provider.id, opts=options).output
-        self._images = Images(ctx, saved, parent)
+            self._owner = pulumi.Stash(OWNER, input=self.provider.id, opts=options).output
+        self._images = Images(ctx, parent, self.provider, resources)
 
-    def add(self, machine: Machine, *, held: bool) -> pulumi.CustomResource | None:
+    def add(self, machine: Machine, *, held: bool) -> None:
         name = machine.node.name
         holder = pulumi.ComponentResource(
             "kubestrata:cluster:Machine", f"machine/{name}", opts=pulumi.ResourceOptions(parent=self._parent)
         )
         # Whatever else asks for a replacement must create first, and meets the hook before any harm is done.
         options = pulumi.ResourceOptions(
-            parent=holder, provider=self._ctx.provider, delete_before_replace=False, hooks=self._hooks(machine)
+            parent=holder, provider=self.provider, delete_before_replace=False, hooks=self._hooks(machine)
         )
-        vm: pulumi.CustomResource | None = None
         if held:
-            vm = self._hold(machine, options)
-            holder.register_outputs({"record": machine.record and asdict(machine.record)})
+            vm = self._as_it_is(machine, options) if machine.live and machine.tracked else None
+            holder.register_outputs({"record": machine.record and machine.record.as_saved()})
         else:
             vm = self._declare(machine, options)
-            holder.register_outputs({"record": vm.id.apply(lambda _: asdict(machine.wanted))})
+            holder.register_outputs({"record": vm.id.apply(lambda _: machine.wanted.as_saved())})
         if vm:
-            self._ctx.resources[f"vm/{name}"] = vm
-        return vm
-
-    def _hold(self, machine: Machine, options: pulumi.ResourceOptions) -> pulumi.CustomResource | None:
-        if not machine.live or not machine.tracked:
-            return None
-        return self._as_it_is(machine, options)
+            self._resources[f"vm/{name}"] = vm
 
     def _as_it_is(self, machine: Machine, options: pulumi.ResourceOptions, nics: Any = None) -> pulumi.CustomResource:
         assert machine.live
@@ -112,7 +103,7 @@ class Fleet:
     def _disks(self, machine: Machine, parent: pulumi.Resource | None) -> list[pulumi.Resource]:
         """Stands for the latest change of an adopted VM's disks, which its hook makes."""
         address, changes = f"disks/{machine.node.name}", disk_changes(machine)
-        last = self._saved[address].outputs["input"] if address in self._saved else {}
+        last = self._ctx.saved.outputs(address).get("input", {})
         options = pulumi.ResourceOptions(parent=parent)
         if changes:
             hook = self._hook(preparation.change_disks, machine)
@@ -122,14 +113,14 @@ class Fleet:
 
     def _hook(self, step: Callable[[ProxmoxApi, Machine], None], machine: Machine) -> pulumi.ResourceHook:
         async def call(_: pulumi.ResourceHookArgs) -> None:
-            with open_api(self._ctx) as api:
+            with ProxmoxApi.of(self._ctx.spec, self._ctx.secrets) as api:
                 await asyncio.to_thread(step, api, machine)
 
         return pulumi.ResourceHook(f"{step.__name__}/{machine.node.name}", call)
 
     def _hooks(self, machine: Machine) -> pulumi.ResourceHookBinding:
         for slot, size in machine.early_growth.items():
-            pulumi.log.warn(f"{slot} of {machine.node.name} also grows, to {size}Gi.")
+            self._ctx.log.warn(f"{slot} of {machine.node.name} also grows, to {size}Gi.")
         return pulumi.ResourceHookBinding(
             before_create=[self._hook(preparation.before_create, machine)],
             before_update=[self._hook(preparation.before_update, machine)]

@@ -1,0 +1,68 @@
+"""Everything that uses a private part of Pulumi's SDK. tests/base/test_sdk.py names each part that an SDK has moved."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import pulumi
+from pulumi import automation
+from pulumi._types import input_type_types
+from pulumi.automation._cmd import sdk_version  # type: ignore[attr-defined]
+from pulumi.runtime import config, rpc
+from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, plugin_pb2, provider_pb2, provider_pb2_grpc
+from pulumi.runtime.sync_await import _sync_await
+
+__all__ = ["engine_pb2", "engine_pb2_grpc", "input_type_types", "plugin_pb2", "provider_pb2", "provider_pb2_grpc"]
+UNKNOWN = pulumi.output.UNKNOWN
+WIRE_UNKNOWN: str = rpc.UNKNOWN
+
+
+def value_of(output: pulumi.Output[Any]) -> Any:
+    """Blocks until it is known. A refusal needs its values before anything is registered, so `apply` cannot serve."""
+    return _sync_await(output.future())
+
+
+def configuration() -> dict[str, Any]:
+    """The whole configuration of the running stack. The public API can only be asked for keys by name."""
+    return config.get_config_env() | config.CONFIG.get()
+
+
+def saved_resources(stack: str) -> dict[str, Any]:
+    """The type and outputs of a stack's resources, by URN. The engine has this function, and the SDK no wrapper."""
+    answer: Any = pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", {"stackName": stack}).value
+    return answer.get("outputs") or {}
+
+
+async def serialized(inputs: dict[str, Any]) -> bytes:
+    return bytes((await rpc.serialize_properties(inputs, {})).SerializeToString(deterministic=True))
+
+
+def stop_tracing() -> None:
+    """The SDK logs several lines for each resource, with a blocking call each. The user's own debug lines stay."""
+    debug = pulumi.log.debug
+
+    def debug_unless_the_sdks(*arguments: Any, **options: Any) -> None:
+        if not sys._getframe(1).f_globals["__name__"].startswith("pulumi."):
+            debug(*arguments, **options)
+
+    pulumi.log.debug = debug_unless_the_sdks
+
+
+def workspace(root: Path, variables: dict[str, str], executable: str) -> automation.LocalWorkspace:
+    """PulumiCommand's constructor looks only on this process's PATH, and the toolchain has checked the version."""
+    command = object.__new__(automation.PulumiCommand)
+    command.command, command.version = executable, sdk_version
+    return automation.LocalWorkspace(work_dir=str(root), env_vars=variables, pulumi_command=command)
+
+
+class QuickStack(automation.Stack):
+    """The Automation API starts the CLI once before an update and three times after it, for nothing that we use."""
+
+    def __init__(self, name: str, workspace: automation.Workspace) -> None:
+        self.name, self.workspace = name, workspace
+
+    def outputs(self) -> automation.OutputMap:
+        return {}
+
+    def info(self, show_secrets: bool | None = None) -> Any:
+        return ()

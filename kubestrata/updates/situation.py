@@ -1,0 +1,25 @@
+"""What one run of a stack's program starts from."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from kubestrata.base.secrets import Secrets
+from kubestrata.base.state import Snapshot
+from kubestrata.spec.load import Spec
+from kubestrata.spec.project import Project
+
+
+class Log(Protocol):
+    def info(self, text: str, /) -> None: ...
+    def warn(self, text: str, /) -> None: ...
+
+
+@dataclass
+class Situation:
+    project: Project
+    spec: Spec
+    secrets: Secrets
+    saved: Snapshot
+    """What the stack's last update left. Its secrets are unmarked: never pass one on without marking it again."""
+    log: Log
+    is_preview: bool

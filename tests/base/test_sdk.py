@@ -1,0 +1,59 @@
+"""The private parts of Pulumi's SDK that kubestrata/base/sdk.py uses. After an upgrade, a failure names the part."""
+
+import dis
+import inspect
+import pkgutil
+
+import pytest
+
+# Each with the parameters that we pass, if we call it.
+PARTS = {
+    "pulumi._types:input_type_types": ["input_type_cls"],
+    "pulumi.automation._cmd:sdk_version": None,
+    "pulumi.automation:LocalWorkspace": ["work_dir", "env_vars", "pulumi_command"],
+    "pulumi.automation:Stack.info": ["show_secrets"],
+    "pulumi.automation:Stack.outputs": [],
+    "pulumi.output:UNKNOWN": None,
+    "pulumi.runtime.config:CONFIG.get": None,
+    "pulumi.runtime.config:get_config_env": [],
+    "pulumi.runtime.proto.engine_pb2:LogRequest": None,
+    "pulumi.runtime.proto.engine_pb2_grpc:EngineStub": None,
+    "pulumi.runtime.proto.plugin_pb2:PluginInfo": None,
+    "pulumi.runtime.proto.provider_pb2:CheckResponse": None,
+    "pulumi.runtime.proto.provider_pb2_grpc:ResourceProviderServicer": None,
+    "pulumi.runtime.rpc:UNKNOWN": None,
+    "pulumi.runtime.rpc:serialize_properties": ["inputs", "property_deps"],
+    "pulumi.runtime.sync_await:_sync_await": ["awaitable"],
+    "pulumi.runtime:invoke": ["tok", "props"],
+}
+# We make these objects without their constructors, so we have to set all that the constructors do.
+ATTRIBUTES = {
+    "pulumi.automation:PulumiCommand": {"command", "version"},
+    "pulumi.automation:Stack": {"name", "workspace", "_mode"},  # _mode is read only by repr()
+}
+
+
+def find(part):
+    try:
+        return pkgutil.resolve_name(part)
+    except (ImportError, AttributeError):
+        pytest.fail(f"Pulumi's SDK no longer has {part}. Change kubestrata/base/sdk.py.", pytrace=False)
+
+
+@pytest.mark.parametrize(("part", "parameters"), PARTS.items())
+def test_the_sdk_has_the_part(part, parameters):
+    found = find(part)
+    if parameters:
+        missing = set(parameters) - inspect.signature(found).parameters.keys()
+        assert not missing, f"{part} no longer takes {missing}. Change kubestrata/base/sdk.py."
+
+
+@pytest.mark.parametrize(("part", "ours"), ATTRIBUTES.items())
+def test_the_constructors_that_we_pass_over_set_nothing_more(part, ours):
+    stored = {each.argval for each in dis.get_instructions(find(part).__init__) if each.opname == "STORE_ATTR"}
+    assert stored == ours, f"{part} now sets {stored}. Change kubestrata/base/sdk.py."
+
+
+def test_the_sdk_still_traces_through_the_function_that_we_replace():
+    source = inspect.getsource(find("pulumi.runtime.resource"))
+    assert "log.debug(" in source, "stop_tracing in kubestrata/base/sdk.py no longer has any effect."
