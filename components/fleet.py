@@ -1,4 +1,4 @@
-"""The provider, and the VMs that it makes."""
+"""Declares the Proxmox provider and the VMs that it makes."""
 
 import asyncio
 import os
@@ -53,7 +53,7 @@ class Fleet:
         holder = pulumi.ComponentResource(
             "kubestrata:cluster:Machine", f"machine/{name}", opts=pulumi.ResourceOptions(parent=self._parent)
         )
-        # Whatever else asks for a replacement must create first, and meets the hook before any harm is done.
+        # Any unplanned replacement must create before it deletes, so the hook sees it before any harm is done.
         options = pulumi.ResourceOptions(
             parent=holder, provider=self.provider, delete_before_replace=False, hooks=self._hooks(machine)
         )
@@ -101,7 +101,7 @@ class Fleet:
         return vm
 
     def _disks(self, machine: Machine, parent: pulumi.Resource | None) -> list[pulumi.Resource]:
-        """Stands for the latest change of an adopted VM's disks, which its hook makes."""
+        """Declares a Stash that records an adopted VM's latest disk change. The Stash's hook makes the change."""
         address, changes = f"disks/{machine.node.name}", disk_changes(machine)
         last = self._ctx.saved.outputs(address).get("input", {})
         options = pulumi.ResourceOptions(parent=parent)

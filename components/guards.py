@@ -10,14 +10,14 @@ from kubestrata.apps.survey import AppsSurvey
 from kubestrata.spec.declare.model import GUARDED
 from kubestrata.updates import apps
 
-# Not the loop's own: its threads may all be waiting for resources that wait for a hook.
+# Hooks get their own pool: the event loop's threads may all be waiting for resources that wait for a hook.
 _WORKERS = ThreadPoolExecutor(16)
 
 
 def hook(
     name: str, action: Callable[[pulumi.ResourceHookArgs], object], *, in_preview: bool = False
 ) -> pulumi.ResourceHook:
-    """The names of hooks are kept in the state, and a resource cannot be deleted without its own: never rename one."""
+    """Wraps `action` as a hook. Never rename one: the state keeps its name, and deleting a resource needs it."""
 
     async def run(arguments: pulumi.ResourceHookArgs) -> None:
         await asyncio.get_running_loop().run_in_executor(_WORKERS, action, arguments)
@@ -41,7 +41,7 @@ class Guards:
         return pulumi.ResourceHookBinding(before_create=[self._creation] if is_checked else [], before_delete=deletion)
 
     def cover_extensions(self, provider: pulumi.ProviderResource) -> None:
-        """Kubernetes resources of the user's own Python get this cluster unless they name another, and the check."""
+        """Gives the user's Kubernetes resources this provider and the ownership check, unless they name another."""
 
         def cover(args: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
             if not args.type_.startswith("kubernetes:") or args.opts.provider not in (None, provider):

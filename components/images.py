@@ -9,7 +9,7 @@ from kubestrata.updates.situation import Situation
 
 
 class Images:
-    """A file is fetched where a new VM needs it, and stays for as long as the cluster's file names it."""
+    """Downloads an image where a new VM needs it, and keeps it for as long as the cluster file names it."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class Images:
             checksum_algorithm="sha256",
             file_name=f"kubestrata-{self._cluster}-{image.sha256[:12]}.{suffix}",
             overwrite=False,
-            overwrite_unmanaged=True,  # a file of this name outside state is what a killed run left
+            overwrite_unmanaged=True,  # a file of this name that the state lacks was left by a killed run
             upload_timeout=3600,
             opts=self._options,
         )

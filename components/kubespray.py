@@ -22,7 +22,7 @@ class Sandbox(dynamic.Resource, module="kubestrata", name="Sandbox"):
 
 
 class KubesprayRun(pulumi.ComponentResource):
-    """There is no delete script and there are no triggers: no change of input can reset a cluster."""
+    """Runs kubespray. It has no delete script and no triggers, so no change of input can reset a cluster."""
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class KubesprayRun(pulumi.ComponentResource):
             environment=environment,
             logging=local.Logging.STDERR,
             add_previous_output_in_env=False,
-            # After every VM and file. The engine deletes only once all updates succeeded, so a node leaves first.
+            # Runs after all VMs and files. Deletions follow all successful updates, so a node leaves before its VM.
             opts=pulumi.ResourceOptions(
                 parent=self,
                 depends_on=[*after, *self.resources.values()],

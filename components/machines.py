@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Machines(pulumi.ComponentResource):
-    """A VM for each named node that has one. Those in `held` wait for their replacement, and stay as they are."""
+    """Declares a VM for each named node that has one. VMs in `held` await replacement and stay unchanged."""
 
     def __init__(self, ctx: Situation, survey: "VmSurvey | None", names: Iterable[str], held: Collection[str]) -> None:
         super().__init__("kubestrata:cluster:Machines", "machines")

@@ -32,7 +32,7 @@ def kubernetes_provider(kubeconfig: pulumi.Output[str], identity: str, record: p
         enable_server_side_apply=True,
         enable_config_map_mutable=True,
         enable_secret_mutable=True,
-        # The same in every version of the provider; `Guards` decides what may be taken over.
+        # This makes all provider versions behave alike; `Guards` decides what may be taken over.
         upsert_existing_objects=True,
         helm_release_settings=kubernetes.HelmReleaseSettingsArgs(driver="secret"),
         kube_client_settings=kubernetes.KubeClientSettingsArgs(qps=500, burst=1000),
@@ -41,12 +41,12 @@ def kubernetes_provider(kubeconfig: pulumi.Output[str], identity: str, record: p
 
 
 class Objects(pulumi.ComponentResource):
-    """The one parent of them all: a parent is part of a URN, which must not depend on the section of the file."""
+    """The parent of every object. A parent is part of a URN, which must not depend on the section of the file."""
 
     def __init__(
         self, ctx: Situation, survey: AppsSurvey, inputs: Inputs, repairs: Repairs, provider: pulumi.ProviderResource
     ) -> None:
-        """The stack registers the outputs, once the repairs are made."""
+        """Leaves registering the outputs to the stack, which does it once the repairs are made."""
         self.guards = Guards(survey)
         super().__init__("kubestrata:apps:Objects", HOLDER)
         self._ctx, self._survey, self._inputs, self._repairs, self._provider = ctx, survey, inputs, repairs, provider

@@ -16,7 +16,7 @@ from kubestrata.spec.strings import secret_keys
 from kubestrata.updates.releases import ReleaseInputs
 
 _TYPE = "kubernetes:helm.sh/v3:Release"
-# The provider writes every input that is not given as its zero, and would take a missing one for a change.
+# The provider saves every omitted input as its zero value, and would take a missing one for a change.
 UNSET: Object = {"keyring": ""} | dict.fromkeys(
     (
         "cleanupOnFail", "createNamespace", "dependencyUpdate", "devel", "disableOpenapiValidation", "forceUpdate",

@@ -59,7 +59,7 @@ def build(ctx: Context) -> None:
 
 
 def _cluster(ctx: Context) -> tuple[str, bool]:
-    """The cluster stack's kubeconfig, and never any other; and whether that cluster is the sandbox."""
+    """Returns the cluster stack's kubeconfig, never any other, and whether that cluster is the sandbox."""
     spec, stack = ctx.spec, ctx.spec.stack("cluster")
     if not spec.has_kubernetes:
         raise KubestrataError(f"{spec.name} has no apps, since none of its nodes has a role. Use only {stack}.")
@@ -81,12 +81,12 @@ def _cluster(ctx: Context) -> tuple[str, bool]:
 
 
 def _finish(ctx: Context, survey: AppsSurvey, repairs: Repairs, objects: Objects) -> None:
-    """What happens once the resources are in place. A preview does none of it, and leaves the outputs as they were."""
+    """Repairs and verifies once the resources are in place. A preview skips that and keeps the saved outputs."""
     if ctx.is_preview:
         texts: Any = [ctx.saved.outputs(HOLDER).get(name) for name in (PLAIN, SECRET)]
     else:
         ids = {address: each.id for address, each in ctx.resources.items() if isinstance(each, pulumi.CustomResource)}
-        # Each as soon as it is applied, so that an update which fails later does not leave that undone.
+        # Take each object's fields as soon as it is applied, so that a later failure does not leave that undone.
         adopted = (address for address in survey.adopted if address in survey.declared.objects)
         taken = [_after([ids[address]], partial(take_fields, survey, address)) for address in adopted]
         texts = _after(ids.values(), repairs.settle)

@@ -32,7 +32,7 @@ def run_extensions(ctx: Context, files: Sequence[str]) -> None:
 
 
 def _watch(args: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult:
-    """A transform, unlike a transformation, sees the inputs once they are resolved."""
+    """Attaches `_report` as a transform, which unlike a transformation sees the inputs once they are resolved."""
     options = pulumi.ResourceOptions.merge(args.opts, pulumi.ResourceOptions(transforms=[_report]))
     return pulumi.ResourceTransformationResult(args.props, options)
 

@@ -16,5 +16,5 @@ def build(project: Project, stack: str, values: Mapping[str, str]) -> None:
     if not engine_is_destroying():
         cluster.build(Context.of(project, load_request(project, stack, values)))
     elif (saved := saved_state(stack)).of_kind("vm"):
-        # A request that is invalid, or whose VM has vanished, must still go. Only someone else's VM must not.
+        # Destroying must work even if the request is invalid or its VM is gone. Only someone else's VM is refused.
         require_own_vms(load_profile(project, stack, values), Secrets(stack, in_namespace(sdk.configuration())), saved)

@@ -1,1 +1,1 @@
-"""What is live in a cluster, held against the `apps:` section: whose each object is, and what may go."""
+"""Compares a live cluster with the `apps:` section: who owns each object, and what may be deleted."""

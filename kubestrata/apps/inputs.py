@@ -22,7 +22,7 @@ class Inputs:
     _made: dict[str, tuple[Object, list[str]]] = field(default_factory=dict, repr=False)
 
     def of(self, item: Item) -> tuple[Object, list[str]]:
-        """The body, and the names of its fields that are secret. Callers share the body, and must not change it."""
+        """Returns the object's body and the names of its secret fields. The body is shared, so do not change it."""
         if item.address not in self._made:
             self._made[item.address] = self._make(item)
         return self._made[item.address]

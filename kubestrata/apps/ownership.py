@@ -1,4 +1,4 @@
-"""Whose an object is. Some versions of the provider take over whatever has the name, so this is checked first."""
+"""Checks who owns an object before it is written, since some provider versions take over any object of that name."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -35,13 +35,13 @@ class Ownership:
     """`project/cluster`, which marks everything that the stack makes."""
     adopt: Collection[str]
     matching: set[str] = field(default_factory=set)
-    """What `apps.adopted` takes over, since it was found to be as the file says."""
+    """The addresses that `apps.adopted` takes over because they were found to match the file."""
 
     def made(self, found: Object) -> bool:
         return annotations(found).get(OWNER) == self.owner
 
     def objection(self, found: Object) -> str:
-        """Why an object that is not in the state may not be written, if there is a reason."""
+        """Returns why an object that is not in the state may not be written, or "" if it may."""
         address, marks = address_of(found), annotations(found)
         if self.made(found) or address in self.adopt or address in self.matching:
             return ""
@@ -50,7 +50,7 @@ class Ownership:
         return not_ours(address, f": it belongs to {marks[OWNER]}" if OWNER in marks else "")
 
     def is_unclaimed(self, found: Object) -> bool:
-        """Neither a release nor another stack has it."""
+        """Whether the object is marked as belonging to neither a Helm release nor a stack."""
         return annotations(found).keys().isdisjoint((OWNER, RELEASE))
 
     def objection_now(self, live: LiveObjects, body: Mapping[str, Any]) -> str:
@@ -59,7 +59,7 @@ class Ownership:
 
 
 def scope_objection(live: LiveObjects, body: Mapping[str, Any], *, insist: bool = False) -> str:
-    """With the wrong scope one object would have two addresses, and correcting the file would delete it."""
+    """Objects to a wrong scope, which would give one object two addresses: correcting the file would delete it."""
     served = live.served(body, insist=insist)
     if served is None or served.namespaced == bool(body["metadata"].get("namespace")):
         return ""

@@ -64,7 +64,7 @@ def _check(
 
 
 def answers(live: LiveObjects, access: Mapping[str, Access]) -> Iterator[Answer]:
-    """As things stand, without waiting."""
+    """Yields the API server's current answer to each `can` and `cannot`, without waiting for RBAC to settle."""
     kinds = list(live.all_kinds(skip_failing=True)) if access else []
     for name, entry in access.items():
         for question, expected in _questions(entry):
@@ -98,7 +98,7 @@ def _caller(subject: Object) -> Object:
 
 
 def _requests(question: str, entry: Access, kinds: list[Served]) -> dict[str, Object]:
-    """By the words for where each is asked. A misspelt `cannot` would always hold, so unknown words raise."""
+    """Maps " in <namespace>" or "" to a review. Unknown words raise, as a misspelt `cannot` would always hold."""
     parts = re.fullmatch(QUESTION, question)
     assert parts
     verb, target = parts["verb"], parts["target"]

@@ -16,7 +16,7 @@ class AppsRecord:
     cluster: str = ""
     """The UID of kube-system in the cluster that the state describes."""
     releases: list[str] = field(default_factory=list)
-    """Saved before Helm starts, so that an install that was killed is known to be ours."""
+    """The declared releases, saved before Helm starts so that a killed install is known to be ours."""
     install_only: list[str] = field(default_factory=list)
 
     @classmethod

@@ -1,13 +1,13 @@
 """Replacements that the provider cannot preview.
 
-It tries the new object under the old one's name, and gets past the refusal only if that says "field is immutable".
+It dry-runs the new object under the old one's name, and tolerates a refusal only if it says "field is immutable".
 """
 
 from kubestrata.base.data import Object
 from kubestrata.kube.fields import compare
 
 UNTRIED = "kubestrata-replacing"
-"""An annotation for previews alone. Its value is unknown, which makes the provider leave the trial out."""
+"""An annotation set only in previews. Its value is unknown, which makes the provider skip the dry run."""
 
 _FIELDS = {
     "RoleBinding": ("roleRef.",),

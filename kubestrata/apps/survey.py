@@ -1,4 +1,4 @@
-"""Holds what is declared against the state and the live cluster, and refuses harm. It only reads."""
+"""Compares the declared apps with the state and the live cluster, and refuses harmful changes. It only reads."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -24,7 +24,7 @@ class AppsSurvey:
     live: LiveObjects
     apps: Apps
     declared: Declared
-    """`run` takes out the namespaces that others provide, and adds the patches that the cluster calls for."""
+    """What the file declares. `run` removes namespaces that others provide, and adds patches the cluster needs."""
     saved: Collection[str]
     """The addresses in the state."""
     record: AppsRecord
@@ -36,10 +36,10 @@ class AppsSurvey:
     revisions: dict[str, Revision] = field(default_factory=dict)
     autoscaled: set[str] = field(default_factory=set)
     adopted: list[str] = field(default_factory=list)
-    """What exists, is not in the state, and is taken into it."""
+    """The addresses that exist in the cluster but not in the state, and that this update takes over."""
     notes: list[str] = field(default_factory=list)
     candidates: list[str] = field(default_factory=list)
-    """What `apps.adopted` takes over if it proves to be as the file says."""
+    """The addresses that `apps.adopted` takes over if they prove to match the file."""
 
     @cached_property
     def removal(self) -> Removal:
@@ -67,7 +67,7 @@ class AppsSurvey:
 
     @property
     def needs_another_update(self) -> bool:
-        """The next one puts a real release in the place of each stand-in."""
+        """Whether a second update must follow, to replace the stand-ins of adopted releases with real releases."""
         managed = (each for each in self.declared.releases.values() if not each.settings.install_only)
         return any(map(self.needs_a_stand_in, managed))
 
@@ -154,12 +154,12 @@ class AppsSurvey:
         return release.settings.install_only and last is not None and last.ever_deployed
 
     def needs_a_stand_in(self, release: HelmRelease) -> bool:
-        """One that is adopted now; or one that was, and has become `install_only` before the next update."""
+        """Whether the release is being adopted now, or was just adopted and has since become `install_only`."""
         stood_in = release.address in self.stand_ins
         return release.address in self.ownership.matching or (stood_in and self.is_handed_over(release))
 
     def _namespaces(self) -> Iterator[str]:
-        """Those that declared things live in, and that the file does not make."""
+        """Yields objections about namespaces that declared things live in, but that the file does not create."""
         entries: list[Item | HelmRelease] = [*self.declared.objects.values(), *self.declared.releases.values()]
         for namespace, entry in {entry.namespace: entry for entry in entries}.items():
             address = f"namespace/{namespace}"

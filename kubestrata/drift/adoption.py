@@ -1,4 +1,4 @@
-"""For `apps.adopted`: holds what exists already against the file, and refuses unless taking it over changes nothing."""
+"""For `apps.adopted`: compares what exists with the file, and refuses unless taking it over changes nothing."""
 
 import json
 from collections.abc import Iterator
@@ -59,14 +59,14 @@ class _Comparison:
         return list(self._object(item) if item else self._release(declared.releases[address]))
 
     def _object(self, item: Item) -> Iterator[str]:
-        """By a dry run, since a list or mapping that is applied as a whole may also lose what the file leaves out."""
+        """Yields differences by a dry run, since a list or map applied as a whole may lose what the file omits."""
         live = self.survey.live
         served, found = live.served(item.body), live.find(item.body)
         if not served or not found:
             yield "it is not in the cluster"
             return
         if item.address in self.survey.autoscaled and "replicas" in item.body.get("spec", {}):
-            item.body["spec"]["replicas"] = found["spec"]["replicas"]  # the first write is not told to leave them
+            item.body["spec"]["replicas"] = found["spec"]["replicas"]  # the first write ignores no changes
         body, keys = as_stored(fill_secrets(item.body, self.secrets.require)), secret_keys(item.body)
         try:
             after = live.kube.apply(served.path(item.namespace, item.name), body, dryRun="All")
@@ -88,7 +88,7 @@ class _Comparison:
         yield from self._contents(release)
 
     def _contents(self, release: HelmRelease) -> Iterator[str]:
-        """What others changed in it, which the next `up` would put back. What they added, it would leave."""
+        """Yields others' changes to the release's objects, which `up` would revert. It would keep additions."""
         live, keys = self.survey.live, secret_keys(release.values)
         values = [self.secrets.require(key) for key in keys]
         applied = Applied(with_secrets=[release.address] if keys else [], secret_values=values)

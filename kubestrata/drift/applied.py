@@ -20,9 +20,9 @@ from kubestrata.spec.strings import secret_keys
 
 FORMAT = 1
 HOLDER = "objects"
-"""The component's name."""
+"""The name of the component whose outputs hold the baseline."""
 PLAIN, SECRET = "applied", "applied_secrets"
-"""Its outputs."""
+"""The names of that component's two outputs: the plain part of the baseline, and the secret part."""
 CLUSTER_WIDE = "clusterrolebindings"
 """The key in `inherited` of the cluster role bindings that were there before the first `up`."""
 
@@ -30,24 +30,24 @@ CLUSTER_WIDE = "clusterrolebindings"
 @dataclass(frozen=True)
 class Applied:
     cluster: str = ""
-    """The UID of its kube-system."""
+    """The UID of the cluster's kube-system namespace."""
     objects: dict[str, Object] = field(default_factory=dict)
-    """By address, without their secret fields."""
+    """The body of each object by address, without its secret fields."""
     releases: dict[str, int | None] = field(default_factory=dict)
-    """Their revisions. Those that manage themselves are not here."""
+    """The revision of each release by address. `install_only` releases manage themselves and are left out."""
     access: dict[str, Object] = field(default_factory=dict)
-    """The entries that have `can` or `cannot`."""
+    """The `apps.access` entries that have `can` or `cannot`."""
     with_secrets: list[str] = field(default_factory=list)
     """The objects and releases that hold a secret."""
     inherited: dict[str, list[str]] = field(default_factory=dict)
     """For each address that an `up` has recorded, what others had added before it became ours."""
     secret_fields: dict[str, Object] | None = None
-    """None where the state was not decrypted."""
+    """The secret fields of each object by address, or None if the state was not decrypted."""
     secret_values: list[str] | None = None
 
     @classmethod
     def declared(cls, cluster: str, declared: Declared, apps: Apps, inputs: Inputs) -> Self:
-        """What an `up` of the file would leave."""
+        """Returns the baseline that an `up` of the file would leave."""
         objects, secret_fields, keys = {}, {}, set()
         for address, item in declared.objects.items():
             body, hidden = inputs.of(item)
@@ -75,7 +75,7 @@ class Applied:
         return self.objects[address] | (self.secret_fields or {}).get(address, {})
 
     def within(self, saved: Collection[str], file: "Applied") -> Self:
-        """For the addresses in the state. The file stands in where an `up` failed before it could record."""
+        """Returns this baseline plus, from `file`, the `saved` addresses that a failed `up` did not record."""
         objects = {address: body for address, body in file.objects.items() if address in saved} | self.objects
         new = (objects.keys() - self.objects.keys()) | (file.releases.keys() - self.releases.keys()) & set(saved)
         stand_ins = {address: body for address, body in (file.secret_fields or {}).items() if address in new}
@@ -91,13 +91,13 @@ class Applied:
         )
 
     def as_saved(self) -> tuple[str, str]:
-        """The outputs PLAIN and SECRET."""
+        """Returns the values of the outputs PLAIN and SECRET."""
         plain = {name: value for name, value in vars(self).items() if not name.startswith("secret_")}
         return _pack({"format": FORMAT} | plain), _pack([self.secret_fields, self.secret_values])
 
     @classmethod
     def read(cls, snapshot: Snapshot, cluster: str) -> Self:
-        """Empty if nothing was recorded of that cluster."""
+        """Returns the saved baseline, or an empty one if nothing was recorded for this cluster."""
         outputs = snapshot.outputs(HOLDER)
         if not isinstance(outputs.get(PLAIN), str):
             return cls(cluster)
@@ -110,7 +110,7 @@ class Applied:
 
 
 def _pack(data: Any) -> str:
-    """As one text, since the engine's cost grows with the number of values, and it would make integers floats."""
+    """Packs data into one string: the engine's cost grows with the number of values, and it makes integers floats."""
     return base64.b64encode(zlib.compress(json.dumps(data, sort_keys=True).encode())).decode()
 
 

@@ -28,10 +28,10 @@ _FIRST = ("customresourcedefinition/", "namespace/", "serviceaccount/", "secret/
 class Observation:
     verdicts: list[Verdict] = field(default_factory=list)
     others: list[Finding] = field(default_factory=list)
-    """Of releases as a whole, and of access entries."""
+    """The findings about releases as a whole and about access entries."""
     errors: list[str] = field(default_factory=list)
     cluster_wide: list[str] = field(default_factory=list)
-    """The fingerprints of the cluster role bindings of others."""
+    """The fingerprints of the cluster role bindings that others made."""
     revisions: dict[str, int | None] = field(default_factory=dict)
 
     @property
@@ -57,7 +57,7 @@ class Observer:
         return cls(live, applied, owner, spec.drift.ignore, prune, known)
 
     def look(self, only: Collection[str] | None = None) -> Observation:
-        """`only` names the resources to compare. Strays are looked for all the same."""
+        """Compares the resources named in `only`, or all of them. Stray bindings are looked for either way."""
         applied, reader = self.applied, Reader(self.live)
         seen = Observation(errors=reader.errors)
         releases = applied.releases.keys() | {address for address in self.known if address.startswith("release/")}
@@ -137,7 +137,7 @@ class Observer:
 
 @contextlib.contextmanager
 def _noted(seen: Observation, what: str) -> Iterator[None]:
-    """A refusal of one read leaves the others worth making. A server that is gone does not."""
+    """Records a failed read in `seen.errors` so that other reads go on. An unreachable server still raises."""
     try:
         yield
     except Unreachable:
@@ -147,7 +147,7 @@ def _noted(seen: Observation, what: str) -> Iterator[None]:
 
 
 def repair(observer: Observer, announced: Collection[str], only: Collection[str]) -> Observation:
-    """Looks again, and writes to nothing but the `announced` addresses. Ends with a look that finds them right."""
+    """Repairs only the `announced` addresses, and returns the first observation that has none left to repair."""
     failures: dict[str, str] = {}
     for _ in range(_ROUNDS):
         seen = observer.look(only)
@@ -165,7 +165,7 @@ def repair(observer: Observer, announced: Collection[str], only: Collection[str]
 
 
 def _write(observer: Observer, verdict: Verdict) -> str:
-    """What to say if the object turns out to be still wrong."""
+    """Sends the repair, and returns the reason to report if the object turns out to be still wrong."""
     mend, expected = verdict.mend, verdict.expected
     assert mend
     query = {} if mend.method == "DELETE" else {"fieldManager": mend.manager, "fieldValidation": "Ignore"}

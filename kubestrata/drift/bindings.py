@@ -17,7 +17,7 @@ _EVERYONE = ("system:anonymous", "system:authenticated", "system:unauthenticated
 
 
 def is_a_controllers(found: Object) -> bool:
-    """An operator's, for something that it runs. A label or an owner alone would be too easily set by hand."""
+    """Whether an operator made the binding for its workload. A label or owner alone is too easily set by hand."""
     metadata, entries = found["metadata"], writers_of(found)
     is_owned = bool(metadata.get("ownerReferences")) and not any(map(writers.is_by_hand, entries))
     return is_owned or (bool(entries) and all(writers.is_controller(each, found) for each in entries))

@@ -9,11 +9,11 @@ from kubestrata.drift.applied import Applied
 from kubestrata.spec.declare.model import address_of
 
 PYTHON = "python/"
-"""Starts their keys in `Applied.objects`."""
+"""The prefix of these resources' keys in `Applied.objects`."""
 
 
 def python_resources(saved: Snapshot) -> list[SavedResource]:
-    """Ours are named by their addresses, and so have a slash in their names."""
+    """Returns the user's Kubernetes resources. Ours are named by address, so only ours have a slash in the name."""
     return [each for each in saved.in_kubernetes if "/" not in each.name]
 
 
@@ -27,7 +27,7 @@ def made_by_python(saved: Snapshot) -> Iterator[str]:
 
 
 def with_python_objects(applied: Applied, saved: Snapshot) -> Applied:
-    """Adds those that are in this cluster, with the fields that they declare."""
+    """Returns `applied` plus the user's objects in this cluster, with the fields that they declare."""
     objects, with_secrets = dict(applied.objects), list(applied.with_secrets)
     for each in python_resources(saved):
         body = each.inputs

@@ -1,4 +1,4 @@
-"""Which of an object's differences someone made, as against the API server, a controller or an `up`."""
+"""Tells the differences that someone made to an object from those made by the API server, a controller or an `up`."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from kubestrata.base.data import Object
 from kubestrata.kube import writers
 from kubestrata.kube.fields import FieldDifference, Writer, writers_of
 
-# Notes of kubectl's. Taking the second one away would restart the pods once more.
+# Annotations that kubectl writes. Removing restartedAt would restart the pods once more.
 _BOOKKEEPING = (
     "kubectl.kubernetes.io/last-applied-configuration",
     "kubectl.kubernetes.io/restartedAt",
@@ -19,7 +19,7 @@ def suspects(found: list[FieldDifference], live: Object, *, in_release: bool) ->
         is_aggregated = each.path[0] == "rules" and "aggregationRule" in live
         if is_aggregated or "caBundle" in each.path or each.path[-1] in _BOOKKEEPING:
             continue
-        # Whoever changes a value takes it over, so one that is still ours is as the server made it of our own.
+        # Changing a value takes it over, so a value that we still own differs only because the server rewrote it.
         if any(writers.is_ours(writer, in_release=in_release) for writer in each.writers):
             continue
         filled_in = each.change == "added" or (each.change == "changed" and each.declared in ("", [], {}))
@@ -28,13 +28,13 @@ def suspects(found: list[FieldDifference], live: Object, *, in_release: bool) ->
 
 
 def may_undo(each: FieldDifference) -> bool:
-    """What an unknown program added may be its data, such as a key that it generated into a Secret."""
+    """Whether a repair may undo this. It keeps data that a program added, such as a key generated into a Secret."""
     is_data = each.change == "added" and each.path[0] in ("data", "binaryData")
     return not is_data or any(map(writers.is_by_hand, each.writers))
 
 
 def came_before_us(each: FieldDifference, live: Object) -> bool:
-    """For an object that no `up` has recorded yet."""
+    """Whether the field was added before our latest write. Used for objects that no `up` has recorded yet."""
     ours = [writer for writer in writers_of(live) if writers.is_ours(writer, in_release=False)]
     return each.change == "added" and _time(each.writers) < _time(tuple(ours))
 

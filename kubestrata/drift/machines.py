@@ -1,4 +1,4 @@
-"""The VMs: one list of them all, then one read of each one's settings."""
+"""Finds drift in the VMs, with one listing of them all and then one read of each VM's settings."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +23,7 @@ _READERS = 8
 
 
 def observe_machines(spec: Spec, secrets: Secrets, saved: Snapshot) -> list[Finding]:
-    """Raises if any VM cannot be looked at."""
+    """Returns the drift findings of all saved VMs. Raises if any VM cannot be inspected."""
     memory = SavedVms.read(saved)
     if not memory.records:
         return []
@@ -76,7 +76,7 @@ class _Observer:
         return replace(guest, running=self.datacenter.api.get(f"{guest.path}/status/current")["status"] == "running")
 
     def _differences(self, name: str, record: VmRecord, upcoming: LiveVm, in_effect: LiveVm) -> list[SettingDifference]:
-        """A change counts both while it waits for a restart, and while its undoing does."""
+        """Compares both pending and running settings, so a change counts while it or its undoing awaits a restart."""
         applied, boot = record.settings, record.boot
         found: dict[str, SettingDifference] = {}
         for vm in (upcoming, in_effect) if upcoming.guest.running else (upcoming,):

@@ -11,7 +11,7 @@ from kubestrata.kube.fields import FieldDifference
 
 
 def shown(each: FieldDifference, live: Object, secrets: Sequence[str] | None, *, with_secrets: bool) -> tuple[Any, Any]:
-    """The declared and the live value. `secrets` is None where their values are not known.
+    """Returns the declared and the live value, masked if need be. `secrets` is None if their values are unknown.
 
     A chart may have put a secret anywhere, in any form. So of a release or object that was given one, only numbers,
     switches, labels and images are shown.

@@ -32,7 +32,7 @@ def observe_nodes(kube: Kube, state: ClusterState) -> Iterator[Finding]:
 
 
 def judge_nodes(nodes: Iterable[Object], members: Iterable[Member], version: str | None) -> Iterator[Finding]:
-    """How the cluster's Node objects differ from these members. Drift, adoption and each step's check all ask this."""
+    """Yields how the Node objects differ from the members. Drift, adoption and each step's check all use this."""
     found = {node["metadata"]["name"]: node for node in nodes}
     for member in (member for member in members if member.is_node):
         if node := found.pop(member.name, None):

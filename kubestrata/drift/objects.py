@@ -26,7 +26,7 @@ _TRIES = 10
 @dataclass(frozen=True)
 class Expected:
     owner: str
-    """The address of its resource: its own, a patch's, or its release's."""
+    """The address of the resource that manages the object: the object's own, a patch's, or its release's."""
     body: Object
 
     @property
@@ -39,13 +39,13 @@ class Expected:
 
     @property
     def is_whole(self) -> bool:
-        """Otherwise only the fields in `body` are ours."""
+        """Whether the whole object is ours. If not, only the fields in `body` are."""
         return not self.owner.startswith(("patch/", PYTHON))
 
 
 @dataclass(frozen=True)
 class Mend:
-    """One request."""
+    """The API request that repairs an object."""
 
     method: str
     path: str
@@ -116,7 +116,7 @@ class Judge:
         return suspects
 
     def _is_overruled(self, expected: Expected, found: Object, each: FieldDifference) -> bool:
-        """Whether the file has a say in the field elsewhere: in a patch, or in `default_storage_class`."""
+        """Whether the file sets the field elsewhere: in a patch, or through `default_storage_class`."""
         objects = self.applied.objects
         if expected.release and each.path[-1] in storage.MARKS and each.live == "false":
             return any(body["kind"] == "StorageClass" and storage.is_default(body) for body in objects.values())
@@ -150,7 +150,7 @@ class Judge:
                 "PUT", path, undone(found, undoable), writers.HELM if expected.release else writers.REPAIR
             )
         with_secrets = expected.owner in self.applied.with_secrets
-        is_the_engines = not expected.release and any(each.change != "added" for each in real)  # it can replace
+        is_the_engines = not expected.release and any(each.change != "added" for each in real)  # it may recreate them
         for each in real:
             advice = ""
             if each not in undoable:
@@ -170,9 +170,9 @@ class Judge:
     def _tried(
         self, expected: Expected, found: Object, suspects: list[FieldDifference], path: str
     ) -> tuple[list[FieldDifference], bool]:
-        """The real differences, and whether they can be undone, by a dry run of undoing them.
+        """Dry-runs undoing the suspects, and returns the real differences and whether they can be undone.
 
-        One that would still be there is of the server's making: a default, another spelling, an unknown field.
+        A difference that survives the dry run is the server's doing: a default, another spelling, an unknown field.
         """
         try:
             result = self.live.kube.request(

@@ -1,4 +1,4 @@
-"""A Helm release against its own record."""
+"""Reads Helm's record of a release, which is the baseline for the drift of that release and its objects."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -24,9 +24,9 @@ class Installed:
     address: str
     last: Revision | None
     objects: list[Expected] = field(default_factory=list)
-    """Empty unless it is deployed: what a failed or unfinished revision left is no measure."""
+    """The release's objects. Empty unless it is deployed, since a failed or unfinished revision is no baseline."""
     made: set[str] = field(default_factory=set)
-    """The addresses of all that it may have made, hooks too."""
+    """The addresses of all objects that the release may have made, including its hooks."""
 
     @classmethod
     def read(cls, live: LiveObjects, address: str) -> "Installed":

@@ -1,4 +1,4 @@
-"""Findings in words. Names and values come from the cluster, so they are kept from acting as anything but text."""
+"""Formats findings. Names and values come from the cluster, so they are escaped to act as nothing but text."""
 
 import json
 import re
@@ -16,7 +16,7 @@ def printable(text: str) -> str:
 
 
 def code(text: str) -> str:
-    """As a Markdown code span, which a table's cell can hold too."""
+    """Returns the text as a Markdown code span that is also safe in a table cell."""
     text = printable(text).replace("|", "\N{DIVIDES}")
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence} {text} {fence}" if len(fence) > 1 or not text else f"`{text}`"
@@ -47,7 +47,7 @@ def _who(finding: Finding) -> str:
 
 
 def describe(finding: Finding) -> str:
-    """On one line."""
+    """Returns a one-line description of the finding, with who made the change and any advice."""
     declared, live = _values(finding)
     if finding.field:
         what = f"{finding.field} is {live}, declared {declared}"

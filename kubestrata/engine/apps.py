@@ -27,8 +27,8 @@ from kubestrata.spec.declare.model import Declared
 from kubestrata.spec.strings import secret_keys
 from kubestrata.updates.apps import survey_apps
 
-_CHECKPOINTED = 50  # objects, up to which each step is saved
-_AT_ONCE = max(32, 4 * (os.cpu_count() or 1))  # the engine's own four steps a core leave a small machine waiting
+_CHECKPOINTED = 50  # with at most this many objects, the state is saved after each step
+_AT_ONCE = max(32, 4 * (os.cpu_count() or 1))  # the default of four steps per core leaves a small machine waiting
 _REBUILT = "This is another cluster than the one that the apps were installed on, so their state is dropped."
 _ANCHORS = ("::pulumi:providers:kubernetes::cluster", "::pulumi:index:Stash::record")
 
@@ -42,7 +42,7 @@ def plan_apps(session: Session, orders: Orders) -> Outcome:
         if spec.apps.adopted:
             return plan_adoption(session)
         return _without_the_engine(session, "create", spec.declare_in_order().needs)
-    if spec.cluster.kubeconfig:  # the published one may be the very one that has expired
+    if spec.cluster.kubeconfig:  # the published kubeconfig may have expired
         orders = replace(orders, kubeconfig=(kubeconfig := existing_kubeconfig(spec, cluster.secrets())))
     with Kube(kubeconfig, directory=spec.root) as kube:
         live = LiveObjects(kube)
@@ -55,7 +55,7 @@ def plan_apps(session: Session, orders: Orders) -> Outcome:
 
 
 def plan_adoption(session: Session) -> Outcome:
-    """The first plan with `apps.adopted`, while the cluster stack has no kubeconfig to give the engine."""
+    """Makes the first plan with `apps.adopted`, while the cluster stack has no kubeconfig to give the engine."""
     spec = session.spec
     if not spec.cluster.kubeconfig:
         declared = spec.declare_in_order()
@@ -73,8 +73,8 @@ def up_apps(session: Session) -> Outcome:
     if _was_rebuilt(session, kubeconfig, AppsRecord.read(stack.snapshot())):
         say(_REBUILT)
         forget_cluster(stack)
-    # The engine rewrites the whole state for each step. Every object carries our mark, so the next `up` finds those
-    # of a killed one again; what the user's Python makes need not.
+    # The engine rewrites the whole state after each step, which a large stack skips. Our objects carry our mark, so
+    # the next `up` finds them again after a killed run. Objects from the user's Python may carry no mark.
     is_large = len(session.spec.declared.objects) > _CHECKPOINTED and not session.spec.apps.python
     with _secrets_masked(session):
         outcome = stack.up(variables={"PULUMI_SKIP_CHECKPOINTS": "true"}, parallel=_AT_ONCE) if is_large else stack.up()
@@ -100,7 +100,7 @@ def destroy_apps(session: Session, *, cluster_goes_too: bool) -> Outcome:
         # Whatever is in the cluster goes with it, and a finalizer without its controller would only hold that up.
         forget_cluster(stack)
     elif saved.in_kubernetes:
-        # As an update to nothing, it has the program's refusals and the current credentials.
+        # Unlike a destroy, an update to an empty stack gets the program's refusals and the current credentials.
         outcome = stack.up(Orders(empty_apps=True))
     outcome.changes += stack.destroy().changes
     return outcome
@@ -124,7 +124,7 @@ def _has_secret_fields(declared: Declared) -> bool:
 
 @contextlib.contextmanager
 def _secrets_masked(session: Session) -> Iterator[None]:
-    """Helm and the API server quote a value that they reject, and the engine masks only the stack's own secrets."""
+    """Masks secrets in errors: Helm and the API server quote rejected values, and the engine masks only its own."""
     try:
         yield
     except KubestrataError as error:

@@ -37,7 +37,7 @@ class StoredStack:
         return self.project.root / f"Pulumi.{self.name}.yaml"
 
     def snapshot(self, *, decrypted: bool = False) -> Snapshot | None:
-        """None if the stack was never made."""
+        """Returns the stack's saved state, or None if the stack was never made."""
         try:
             deployment = (not decrypted and self._from_its_file()) or self._exported(decrypted)
         except NoSuchStack:
@@ -51,7 +51,7 @@ class StoredStack:
         return dict(json.loads(self.pulumi("stack", "export", *["--show-secrets"] * decrypted))["deployment"])
 
     def _from_its_file(self) -> dict[str, Any] | None:
-        """Saves starting Pulumi, for a folder's uncompressed state in the known format. All else is left to Pulumi."""
+        """Reads a local, uncompressed state of a known format without starting Pulumi. Returns None otherwise."""
         if not (folder := backend_folder(self.project, self.variables)):
             return None
         file = folder / "stacks" / str(project_settings(self.project)["name"]) / f"{self.name}.json"
@@ -64,7 +64,7 @@ class StoredStack:
             return None
 
     def require_unknown(self) -> None:
-        """For a stack that the backend lacks."""
+        """Call this when the backend lacks the stack. Raises if the settings file shows that the stack was made."""
         if self.settings_file.exists():
             raise KubestrataError(
                 f"the state of {self.name} is missing: {self.settings_file.name} says that the stack exists, but this "

@@ -15,14 +15,14 @@ from kubestrata.spec.project import Project
 
 
 def check(project: Project, name: str, kubeconfig: Path | None = None) -> DriftReport:
-    """What could not be looked at is in the report's errors. With `kubeconfig`, the state is not decrypted."""
+    """Returns the drift report, with failed reads as its errors. With `kubeconfig`, the state is not decrypted."""
     report = DriftReport(name)
     try:
         variables = environment(project, ())
         states = [StoredStack(project, f"{name}-{layer}", variables) for layer in ("cluster", "apps")]
         with ThreadPoolExecutor(1) as pool:  # one after the other, since each run of Pulumi takes over 100 MB
             reads = [_Read.start(pool, states[0], decrypted=not kubeconfig), _Read.start(pool, states[1])]
-            # Imported and loaded while Pulumi reads.
+            # These imports and the loading of the spec overlap with Pulumi's reads of the state.
             from kubestrata.engine.layers import Layers
             from kubestrata.spec.load import load
 
@@ -58,7 +58,7 @@ class _Read:
             raise self._running()
 
     def require_unchanged(self, *, closely: bool) -> None:
-        """An `up` may have begun while the cluster was read. Only reading the state again shows one that also ended."""
+        """Raises if an `up` began during the check. `closely` rereads the state to catch one that also ended."""
         if holder := locks.holder(self.state):
             raise self._running(f" ({holder})")
         before, now = self.snapshot.result(), self.state.snapshot() if closely else None

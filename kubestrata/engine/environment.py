@@ -45,7 +45,7 @@ def backend_folder(project: Project, variables: Mapping[str, str]) -> Path | Non
 
 
 def owner(project: Project, cluster: str) -> str:
-    """What marks the objects of a cluster's apps stack."""
+    """Returns the `project/cluster` value that marks the objects of a cluster's apps stack."""
     return f"{project_settings(project)['name']}/{cluster}"
 
 
@@ -54,7 +54,7 @@ def passphrase_file(project: Project) -> Path:
 
 
 def ensure_passphrase(project: Project, variables: Mapping[str, str]) -> None:
-    """Makes one up, unless the user has their own or a stack was already made with another."""
+    """Generates a passphrase file, unless the user has their own or a stack was already made with another."""
     file = passphrase_file(project)
     in_use = any("encryptionsalt" in read_text(project.root, each.name) for each in project.root.glob("Pulumi.*.yaml"))
     if variables.get(PASSPHRASE_FILE) != str(file) or file.exists() or in_use:
@@ -66,7 +66,7 @@ def ensure_passphrase(project: Project, variables: Mapping[str, str]) -> None:
 
 
 def environment(project: Project, plugins: Iterable[str]) -> dict[str, str]:
-    """The user's own choices of backend and passphrase come first; then Pulumi.yaml; then `.kubestrata/`."""
+    """Returns Pulumi's variables. The user's backend and passphrase win, then Pulumi.yaml, then `.kubestrata/`."""
     backend = (project_settings(project).get("backend") or {}).get("url")
     for name, value in json.loads(os.environ.pop(_EXPORTED, "{}")).items():
         if os.environ.get(name) == value:

@@ -17,11 +17,11 @@ _NOISE = re.compile(
     r"(update|preview|refresh|destroy) failed|an unhandled error occurred: .* exit code: \d+"
     r"|Resource monitor has terminated, shutting down"
 )
-# Our own doing: the older plugin that can be built without GitHub, and not waiting where the file says not to.
+# Warnings that we cause: by the older plugin that builds without GitHub, and by not waiting where the file says so.
 _EXPECTED = (
     "resource plugin kubernetes is expected to have version",
     "Skipping await logic",
-    "cannot ignore changes in added or removed",  # of an adopted VM that lacks a setting
+    "cannot ignore changes in added or removed",  # for an adopted VM that lacks a setting
 )
 _BOOKKEEPING = ("stash/record", "stash/repair")
 _COLOUR = re.compile(r"<\{%[^%]*%\}>|\x1b\[[0-9;]*m")
@@ -60,7 +60,7 @@ def with_repairs(outcome: Outcome, stack: str) -> Outcome:
 
 
 def address(urn: str) -> str:
-    """Our resources are named kind/name. Others, from the user's Python, get their type in front."""
+    """Returns a URN's address. Ours are named kind/name already; those of the user's Python get their type in front."""
     _, _, types, name = urn.split("::", 3)
     return name if "/" in name else f"{types.rpartition(':')[2].lower()}/{name}"
 
@@ -81,7 +81,8 @@ class Listener:
 
     @cached_property
     def _adopted(self) -> set[str]:
-        """To the engine these are created, or imported and updated. The program names them before it registers any."""
+        """The adopted addresses, which the program names before it registers any resource."""
+        # The engine itself reports these as created, or as imported and updated.
         return set(self.read_report().adopted)
 
     def __call__(self, event: events.EngineEvent) -> None:
@@ -128,7 +129,7 @@ class Listener:
                 self.outcome.warnings.append(text)
                 self.say(f"warning: {text}")
         elif text == FAILURE_MARK:
-            self._failing = True  # what follows comes again, whole, as the error
+            self._failing = True  # the output that follows is repeated in full as the error
         elif text and event.severity != "debug" and self.applying and not self._failing:
             (self.status if event.ephemeral else self.say)(text)
 

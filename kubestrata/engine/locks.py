@@ -1,4 +1,4 @@
-"""Who holds a stack's lock. Pulumi can tell only of its cloud's; elsewhere it would have to take the lock to see."""
+"""Finds who holds a stack's lock. Pulumi reports only its cloud's locks; elsewhere it would have to take the lock."""
 
 import json
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from kubestrata.engine.environment import backend_folder, backend_url, project_s
 
 
 def holder(state: StoredStack) -> str | None:
-    """None if nobody does, and for the backends whose locks cannot be read: all but files, S3 and Pulumi Cloud."""
+    """Returns the lock's holder, or None if it is free or the backend is not a folder, S3 or Pulumi Cloud."""
     url = backend_url(state.project, state.variables)
     folder = f"locks/organization/{project_settings(state.project)['name']}/{state.name}"
     if url.scheme in ("http", "https"):
@@ -35,11 +35,11 @@ def _files(folder: Path) -> Iterator[bytes]:
         try:
             yield path.read_bytes()
         except FileNotFoundError:
-            yield b""  # it was there a moment ago
+            yield b""  # the lock was held a moment ago
 
 
 def _in_bucket(url: SplitResult, folder: str) -> Iterator[bytes]:
-    """botocore finds credentials in the same places as the engine does."""
+    """Yields the lock files in an S3 bucket. botocore finds credentials in the same places as the engine does."""
     from botocore import config, exceptions, session
 
     options = dict(parse_qsl(url.query))

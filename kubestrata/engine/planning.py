@@ -56,7 +56,7 @@ def layers(session: Session, only: Layer | None) -> list[Layer]:
 
 def make_plan(session: Session, only: Layer | None, *, digest_python: bool = False) -> Plan:
     plan, wanted, orders = Plan(), layers(session, only), Orders(session.settings, digest_python=digest_python)
-    # Not while the first preview makes the stack, nor where both would open the one tunnel.
+    # Preview both stacks at once, unless the first preview must make the stack or both would open the same tunnel.
     at_once = (
         len(wanted) > 1 and session.stack("cluster").settings_file.exists() and not session.spec.cluster.ssh.bastion
     )

@@ -1,4 +1,4 @@
-"""Finds the objects that a preview may pass over. The engine reads each by itself; this reads them in bulk."""
+"""Finds the objects that a preview may skip. The engine reads each object separately; this reads them in bulk."""
 
 from collections.abc import Mapping
 
@@ -15,7 +15,7 @@ _ROOM = 600_000  # bytes of URNs, which are passed as arguments
 
 
 def quiet_objects(snapshot: Snapshot, items: Mapping[str, Item], inputs: Inputs, live: LiveObjects) -> dict[str, str]:
-    """URNs by address, of those that are the same in the file, in the state and in the cluster."""
+    """Returns the URNs, by address, of the objects that are the same in the file, the state and the cluster."""
     saved = {each.name: each for each in snapshot.in_kubernetes}
     unchanged: dict[str, Object] = {}
     for address in saved.keys() & items.keys():

@@ -68,7 +68,7 @@ class Stack:
         return self._run(QuickStack.destroy, Orders(), variables, show_secrets=False) if self.exists else Outcome()
 
     def snapshot(self, *, decrypted: bool = False) -> Snapshot:
-        """Empty if the stack was never made."""
+        """Returns the stack's saved state, which is empty if the stack was never made."""
         return self.saved.snapshot(decrypted=decrypted) or Snapshot()
 
     def secrets(self) -> Secrets:
@@ -120,7 +120,7 @@ class Stack:
 
 @contextlib.contextmanager
 def _engine_handles_interrupts() -> Iterator[None]:
-    """Ctrl-C reaches the engine too, which needs this process to stay while it stops and saves its state."""
+    """Keeps this process alive on Ctrl-C. The engine gets the signal too, and needs us while it saves its state."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -43,7 +43,7 @@ def write_post_renderer(script: Path, live: LiveObjects, namespace: str) -> None
 
 
 def keep_replicas(manifest: str, namespace: str, counts: Mapping[str, int]) -> str:
-    """Changes that one line, so that the rest reaches Helm exactly as the chart wrote it."""
+    """Sets the given replica counts, and leaves the rest of the manifest exactly as the chart wrote it."""
 
     def keep(document: str) -> str:
         root = yaml.compose(document, Loader=yaml.SafeLoader)

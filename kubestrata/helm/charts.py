@@ -29,7 +29,7 @@ _HOOK = re.compile(r"helm\.sh/hook\W*:.*(install|upgrade)")
 
 
 def chart_path(project: Project, release: HelmRelease, secrets: Secrets) -> str:
-    """Relative to the project's root, and the same on every machine."""
+    """Fetches the chart if need be, and returns its path from the project's root, the same on every machine."""
     if release.is_local:
         return f"./{Path(release.chart).as_posix()}"
     source = hashlib.sha256(_reference(release).encode()).hexdigest()[:12]
@@ -80,7 +80,7 @@ def _helm(failure: str, *arguments: str) -> None:
 
 
 def chart_digest(chart: Path) -> str:
-    """Changes with any file that Helm would load."""
+    """Returns a digest that changes with any file of the chart that Helm would load."""
     digest = hashlib.sha256()
     for file in [chart] if chart.is_file() else sorted(chart_files(chart)):
         # Git may check text out with either line ending.
@@ -104,7 +104,7 @@ def chart_files(chart: Path) -> Iterator[Path]:
 
 
 def has_pod_hooks(chart: Path) -> bool:
-    """Whether a template looks like a hook that Helm waits for a pod to finish. Tests are no such hooks."""
+    """Whether a template looks like a hook whose pod Helm waits for. Test hooks do not count."""
     with unpacked(chart) as folder:
         templates = (file for file in chart_files(folder) if "templates" in file.relative_to(folder).parts)
         documents = (part for file in templates for part in file.read_text("utf-8-sig", "replace").split("\n---"))
@@ -113,7 +113,7 @@ def has_pod_hooks(chart: Path) -> bool:
 
 @contextlib.contextmanager
 def unpacked(chart: Path) -> Iterator[Path]:
-    """A chart's folder, for reading."""
+    """Yields a chart's folder for reading. An archive is unpacked into a temporary folder first."""
     try:
         if chart.is_dir():
             yield chart

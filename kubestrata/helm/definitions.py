@@ -14,7 +14,7 @@ from kubestrata.spec.declare.values import merge
 
 
 def chart_definitions(chart: Path, values: Object) -> Iterator[Object]:
-    """Those of a subchart that is switched off are left out: another release may own them."""
+    """Yields the CRDs of a chart and its subcharts. Disabled subcharts are skipped: another release may own theirs."""
     with unpacked(chart) as folder:
         values = merge(_mapping(folder, "values.yaml"), values)
         for file in sorted((folder / "crds").rglob("*")):
@@ -34,13 +34,13 @@ def chart_definitions(chart: Path, values: Object) -> Iterator[Object]:
 
 
 def _mapping(folder: Path, file: str) -> Object:
-    """Not by our own reader, which refuses the duplicate keys that Helm lets pass."""
+    """Reads a YAML mapping with PyYAML, since our own reader refuses the duplicate keys that Helm accepts."""
     found = yaml.safe_load((folder / file).read_bytes()) if (folder / file).is_file() else None
     return found if isinstance(found, dict) else {}
 
 
 def _is_enabled(dependency: Object, values: Object) -> bool:
-    """By Helm's rule: the first condition that is set decides, and else any tag that is on."""
+    """Whether a subchart is on. As in Helm, the first condition that is set decides, and otherwise its tags do."""
     for condition in (dependency.get("condition") or "").split(","):
         if isinstance(value := dig(values, *condition.strip().split(".")), bool):
             return value

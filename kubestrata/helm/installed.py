@@ -1,4 +1,4 @@
-"""A release of the file against the chart and the values in Helm's record of it."""
+"""Compares a declared release with the chart and the values in Helm's record of it."""
 
 import base64
 import json
@@ -23,9 +23,9 @@ _SWITCHES = ("y", "n", "yes", "no", "on", "off")  # Helm makes booleans of these
 
 
 def release_values(release: HelmRelease, secret: Callable[[str], str], last: Revision | None) -> Object:
-    """With their secrets filled in.
+    """Returns the release's values with their secrets filled in.
 
-    A secret or a label is always text in the file. Where Helm has the same as a number or a switch, it stays one.
+    A secret or a label is always text in the file. If Helm has the same value as a number or boolean, that type stays.
     """
 
     def fill(value: Any, live: Any, key: str, parent: str) -> Any:
@@ -46,7 +46,7 @@ def release_values(release: HelmRelease, secret: Callable[[str], str], last: Rev
 
 
 def value_differences(values: Object, last: Revision) -> Iterator[str]:
-    """Only their places: nothing tells which of the live values are secret."""
+    """Yields where the values differ, but never the values, since nothing tells which live ones are secret."""
     for path, wanted, live in _unequal(values, last.content.get("config") or {}, ()):
         how = "is only live" if wanted is _ABSENT else "is only in the file" if live is _ABSENT else "is another"
         yield f"the value {dotted(path)} {how}"
@@ -64,7 +64,7 @@ def _unequal(wanted: Any, live: Any, path: KeyPath) -> Iterator[tuple[KeyPath, A
 
 
 def chart_differences(chart: Path, last: Revision, *, defaults_too: bool) -> Iterator[str]:
-    """Helm keeps no subchart in its record, so these are not compared."""
+    """Yields how the chart differs from the installed one. Helm records no subcharts, so they are not compared."""
     installed = last.content["chart"]
     with unpacked(chart) as folder:
         about = yaml.load((folder / "Chart.yaml").read_bytes(), yaml.BaseLoader)
@@ -89,7 +89,7 @@ def _text(content: bytes) -> str:
 
 
 def _default_differences(file: Path, installed: Object) -> Iterator[str]:
-    """The record also has the subcharts' defaults, so what is only there does not count."""
+    """Yields the defaults that differ. Keys only in Helm's record do not count, as it includes subcharts' defaults."""
     try:
         defaults = reader.parse(file.read_bytes(), file.name).plain()
     except SpecError:

@@ -30,7 +30,7 @@ class _ManifestLoader(_Base):  # type: ignore[misc]
 
 
 def objects_in(manifest: str, namespace: str, live: LiveObjects) -> Iterator[Object]:
-    """Each with the namespace that Helm gave it. Raises yaml.YAMLError."""
+    """Yields the manifest's objects, each with the namespace that Helm gave it. Raises yaml.YAMLError."""
     for document in yaml.load_all(manifest, _ManifestLoader):
         is_list = isinstance(document, dict) and str(document.get("kind")).endswith("List") and "items" in document
         for body in document["items"] or () if is_list else [document]:

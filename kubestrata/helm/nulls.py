@@ -41,7 +41,7 @@ def _only_nulls(values: Object) -> Object:
 
 
 def _remove_defaults(folder: Path, nulls: Object) -> None:
-    """Works on YAML's nodes, so that every other value keeps its spelling."""
+    """Removes the nulled defaults from values.yaml. It edits YAML nodes, so that other values keep their spelling."""
     dependencies = yaml.safe_load((folder / "Chart.yaml").read_bytes()).get("dependencies") or ()
     subcharts = {each.get("alias") or each["name"] for each in dependencies}
     file = folder / "values.yaml"

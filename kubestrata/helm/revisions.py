@@ -11,7 +11,7 @@ from kubestrata.kube.live import METADATA_ONLY
 from kubestrata.spec.declare.model import HelmRelease
 
 SIGNED = "kubestrata "
-"""Starts the description of every revision of any stack."""
+"""The prefix of the description of every revision that any kubestrata stack makes."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Revision:
 
     @property
     def was_left_by_pulumi(self) -> bool:
-        """For a large stack, whose killed `up` leaves nothing in the state: a Pulumi program began it, to no end."""
+        """Whether Pulumi began this but never finished. A large stack's killed `up` leaves nothing in the state."""
         managers = (each["manager"] for each in self.secret["metadata"].get("managedFields", ()))
         return (self.is_stuck or not self.ever_deployed) and any(each.startswith("pulumi-") for each in managers)
 
@@ -57,7 +57,7 @@ def latest_revision(kube: Kube, release: HelmRelease) -> Revision | None:
 
 
 def mark_failed(kube: Kube, revision: Revision) -> None:
-    """What Helm would have written had it not been killed. Unlike a rollback or an uninstall it touches no object."""
+    """Marks a revision failed, as Helm would have if not killed. Unlike rollback or uninstall, it touches no object."""
     content = revision.content | {"info": revision.content["info"] | {"status": "failed", "description": "Interrupted"}}
     packed = base64.b64encode(base64.b64encode(gzip.compress(json.dumps(content).encode()))).decode()
     metadata = revision.secret["metadata"]

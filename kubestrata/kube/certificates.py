@@ -20,7 +20,7 @@ def client_certificate(kubeconfig: str) -> x509.Certificate | None:
 
 
 def certificates_of(kubeconfig: str) -> dict[str, x509.Certificate]:
-    """Its own, its authority's, and the one that its server presents."""
+    """Returns, by name, the client's certificate, the authority's, and the one that the server presents."""
     cluster, _ = active_entries(kubeconfig)
     found = {"kubeconfig": client_certificate(kubeconfig)}
     if authority := cluster.get("certificate-authority-data"):
@@ -40,7 +40,7 @@ def _is_proxied(host: str) -> bool:
 
 
 def needs_renewal(kubeconfig: str) -> bool:
-    """In its last 90 days, or the last third of a shorter life."""
+    """Whether the client certificate is in its last 90 days, or in the last third of its life if that is shorter."""
     certificate = client_certificate(kubeconfig)
     if certificate is None:
         return False

@@ -47,7 +47,7 @@ def kubeconfig_text(name: str, context: Object, cluster: Object, user: Object) -
 
 
 def authority_fingerprint(kubeconfig: str) -> str:
-    """Changes when one of our clusters is rebuilt, and at no other time."""
+    """Returns a digest of the cluster's CA, which changes when one of our clusters is rebuilt and at no other time."""
     cluster, _ = active_entries(kubeconfig)
     return hashlib.sha256(base64.b64decode(cluster["certificate-authority-data"])).hexdigest()[:32]
 
@@ -122,7 +122,7 @@ class Kube:
         return response
 
     def get(self, path: str) -> Object | None:
-        """None if there is no such object."""
+        """Returns the object at `path`, or None if there is no such object."""
         try:
             return self.request("GET", path)
         except ApiError as error:

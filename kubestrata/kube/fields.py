@@ -12,7 +12,7 @@ from kubestrata.base.errors import KeyPath
 from kubestrata.kube.quantities import is_same_quantity
 
 _NOT_CONTENT = ("apiVersion", "kind", "metadata", "status")
-# In these, an empty text is a value of its own.
+# In these mappings, an empty string is a real value and not the same as an absent key.
 _MAPS = ("labels", "annotations", "data")
 
 
@@ -28,16 +28,16 @@ class Writer(NamedTuple):
 class FieldDifference:
     change: Literal["changed", "removed", "added"]
     field: str
-    """In words, with a list's entries by name where they have one: `spec.containers[web].image`."""
+    """The field's readable name, with list entries by name where they have one: `spec.containers[web].image`."""
     path: KeyPath
-    """In the live object. For an entry that was removed from a list, the place that it had."""
+    """The field's path in the live object. For an entry removed from a list, this is the place that it had."""
     declared: Any
     live: Any
     writers: tuple[Writer, ...]
 
 
 def compare(declared: Object, live: Object) -> list[FieldDifference]:
-    """All differences. Among the added fields are the API server's defaults, which their writers tell apart."""
+    """Returns all differences. Added fields include the API server's defaults, which can be told by their writers."""
     return list(_mappings(_content(as_stored(declared)), _content(live), (), "", writers_of(live)))
 
 
@@ -77,7 +77,7 @@ def _turn(each: FieldDifference) -> tuple[int, ...]:
 
 
 def as_stored(body: Object) -> Object:
-    """The API server keeps a Secret's stringData as data."""
+    """Returns the body as the API server stores it, which turns a Secret's stringData into data."""
     if (body.get("apiVersion"), body.get("kind")) != ("v1", "Secret") or "stringData" not in body:
         return body
     texts = {
@@ -93,7 +93,7 @@ def _content(body: Object) -> Object:
 
 
 def _below(writers: tuple[Writer, ...], key: str) -> tuple[Writer, ...]:
-    """Whoever wrote an atomic mapping or list wrote all that is in it."""
+    """Narrows the writers to those of `key`. Whoever wrote an atomic mapping or list wrote everything in it."""
     if not any(each.fields for each in writers):
         return writers
     return tuple(Writer(each.manager, each.time, each.fields[key]) for each in writers if key in each.fields)
@@ -124,7 +124,7 @@ def _mappings(
                 yield FieldDifference("removed", field, place, wanted, None, ())
             continue
         writers = _below(by, f"f:{key}")
-        # What several wrote is looked at piece by piece, and so is what people think of as many fields.
+        # A value with several writers is compared piece by piece, and so are labels, annotations and data.
         is_shared = isinstance(found, dict | list) and len(writers) > 1 and any(each.fields for each in writers)
         if wanted is not None:
             yield from _values(wanted, found, place, field, writers)

@@ -44,7 +44,7 @@ def read_kubeconfig(file: Path, root: Path) -> str:
 
 
 def flatten(config: Any, chosen: str | None, folder: Path, root: Path) -> str:
-    """Only that context, so that no other cluster's keys reach the state, and with the files it names read in."""
+    """Returns a kubeconfig of one context with its files inlined, so that no other cluster's keys reach the state."""
     if not isinstance(config, dict) or not config.get("contexts"):
         raise ValueError("is no kubeconfig: it has no contexts. `kubectl config view --raw` prints one.")
     contexts = _by_name(config, "context")
@@ -76,7 +76,7 @@ def _named(config: Object, kind: str, name: Any) -> Object:
         hint = nearest(str(name), entries.keys() - {str(name)})
         raise ValueError(f"has no {kind} {name}.{hint} Its {kind}s are: {', '.join(entries) or 'none'}.")
     entry: Object = map_leaves(without_nulls(entries[name]), _typed)
-    # minikube and others note the time of each start there, which would be a change.
+    # Drop other extensions: minikube and others note each start time there, which would count as a change.
     extensions = [each for each in entry.pop("extensions", ()) if "client.authentication.k8s.io/exec" in str(each)]
     return entry | ({"extensions": extensions} if extensions else {})
 

@@ -44,7 +44,7 @@ class LiveObjects:
 
     @cached_property
     def identity(self) -> str:
-        """Outlives addresses and certificates, and changes when the cluster is rebuilt."""
+        """The UID of kube-system, which outlives addresses and certificates and changes if the cluster is rebuilt."""
         return str(self.kube.request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"])
 
     def kinds(self, api_version: str, *, fresh: bool = False) -> list[Served]:
@@ -84,7 +84,7 @@ class LiveObjects:
                         yield served
 
     def served(self, body: Mapping[str, Any], *, insist: bool = False) -> Served | None:
-        """`insist` asks again for a kind that was not there, since this update may have brought it."""
+        """Returns the body's kind if it is served. `insist` asks again on a miss, as this update may have added it."""
         for fresh in (False, True) if insist else (False,):
             for served in self.kinds(body["apiVersion"], fresh=fresh):
                 if served.kind == body["kind"]:
@@ -96,7 +96,7 @@ class LiveObjects:
         return self.kube.get(served.path(metadata.get("namespace") or "default", metadata["name"])) if served else None
 
     def listing(self, served: Served, namespace: str | None = None) -> list[Object]:
-        """Only the objects' kind and metadata."""
+        """Lists the objects of a kind, with only their apiVersion, kind and metadata."""
         try:
             items = self.kube.items(served.path(namespace), accept=METADATA_ONLY)
         except ApiError as error:

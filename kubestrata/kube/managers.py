@@ -1,6 +1,6 @@
 """Takes the fields of an adopted object away from whoever wrote them before.
 
-A field that is applied with the value that it has gets two managers, and would stay when it leaves the file.
+A field that is applied with its current value gets two managers, and would then stay when it leaves the file.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _TRIES = 10
 
 
 def become_sole_manager(live: LiveObjects, item: Item) -> None:
-    """Changes no value. Call it after the object was applied."""
+    """Removes other managers' claims on the item's fields, and changes no value. Call it after the apply."""
     for attempt in range(_TRIES):
         served, found = live.served(item.body), live.find(item.body)
         entries = found["metadata"].get("managedFields", []) if found else []
@@ -31,7 +31,8 @@ def become_sole_manager(live: LiveObjects, item: Item) -> None:
 
 
 def _without_rivals(entries: list[Object], *, patch: bool) -> list[Object]:
-    """An object's earlier manager goes whole, or the defaults that it owns would keep a removed container alive."""
+    """Returns managedFields without the managers that share our fields. For a patch, they lose only those fields."""
+    # Otherwise a rival is dropped entirely, or the defaults that it owns would keep a removed container alive.
     own = [each for each in entries if each["manager"].startswith(PATCHES if patch else OBJECTS)]
     ours = {path for each in own for path in _leaves(each.get("fieldsV1") or {})}
     kept = []

@@ -20,6 +20,6 @@ def amount(value: object) -> Decimal | None:
 
 
 def is_same_quantity(path: tuple[str | int, ...], one: object, other: object) -> bool:
-    """Only where Kubernetes reads a quantity: as labels, 1 and 1000m differ."""
+    """Whether both are the same amount, in a field where Kubernetes reads a quantity. As labels, 1 and 1000m differ."""
     is_quantity = path[-1] in _FIELDS or (len(path) > 1 and path[-2] in _HOLDERS)
     return is_quantity and amount(one) is not None and amount(one) == amount(other)

@@ -14,7 +14,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 Place = tuple[str | None, str]
 
-_FEW = 4  # objects that are asked for by name, since a list may hold thousands that are not ours
+_FEW = 4  # up to this many objects are read by name, since a list may hold thousands that are not ours
 _PAGE = "500"
 
 
@@ -28,7 +28,7 @@ class Reader:
     live: LiveObjects
     errors: list[str] = field(default_factory=list)
     _found: dict[Served, dict[Place, Object | None]] = field(default_factory=lambda: defaultdict(dict))
-    """None for what is known to be absent."""
+    """The objects read so far, by kind and place. None marks one that is known to be absent."""
 
     def fetch(self, bodies: Iterable[Object]) -> None:
         """Reads the live objects of these names, for `get`."""
@@ -39,17 +39,17 @@ class Reader:
         together(lambda served: self._fetch(served, wanted[served]), wanted)
 
     def has(self, body: Object) -> bool:
-        """Whether `fetch` could find out."""
+        """Whether `fetch` learned this object's state, present or absent. It is false after a failed read."""
         served = self.live.served(body)
         return served is None or _name(served, body) in self._found[served]
 
     def get(self, body: Object) -> Object | None:
-        """None if it is gone."""
+        """Returns the fetched live object, or None if it is gone."""
         served = self.live.served(body)
         return self._found[served][_name(served, body)] if served else None
 
     def everything(self, api_version: str, kind: str, namespaces: Collection[str | None]) -> list[Object]:
-        """All objects of a kind in these namespaces. Call it before `fetch`, which then reads them no more."""
+        """Lists all objects of a kind in these namespaces. Call it before `fetch`, which then skips them."""
         served = self.live.served({"apiVersion": api_version, "kind": kind})
         if served is None or not namespaces:
             return []
@@ -74,7 +74,7 @@ class Reader:
             self._found[served] |= found
 
     def _listed(self, served: Served, namespaces: Collection[str | None]) -> Iterator[Object]:
-        """An account may be allowed to list in each namespace, and not in all at once."""
+        """Lists across all namespaces, or one by one for an account that may list in each but not in all at once."""
         if len(namespaces) > 1:
             try:
                 yield from self._pages(served, None)

@@ -8,7 +8,7 @@ from kubestrata.kube.fields import Writer
 
 OBJECTS, PATCHES, REPAIR = "pulumi-kubernetes", "kubestrata-patch", "kubestrata"
 HELM = "pulumi-resource-kubernetes"
-"""Helm writes under the name of the program that it runs in."""
+"""Helm's field manager name. Helm writes under the name of the program that it runs in, here the provider."""
 
 _OURS = re.compile(f"{OBJECTS}.*|{PATCHES}")
 _HELM = re.compile(rf"{HELM}.*|helm|terraform-provider-helm.*", re.IGNORECASE)
@@ -21,7 +21,7 @@ _CONTROLLER = re.compile(
 
 
 def is_ours(writer: Writer, *, in_release: bool) -> bool:
-    """A release's object may carry a patch of ours."""
+    """Whether the writer is us or, within a release, Helm. A release's object may also carry a patch of ours."""
     return bool(_OURS.fullmatch(writer.manager) or (in_release and _HELM.fullmatch(writer.manager)))
 
 
@@ -30,7 +30,7 @@ def is_by_hand(writer: Writer) -> bool:
 
 
 def is_controller(writer: Writer, live: Object) -> bool:
-    """By its name, or because it also reports the object's status."""
+    """Whether the writer is a controller, judged by its name or because it also reports the object's status."""
     entries = live["metadata"].get("managedFields") or ()
     reports = any(each.get("manager") == writer.manager and each.get("subresource") == "status" for each in entries)
     return not is_by_hand(writer) and (reports or bool(_CONTROLLER.search(writer.manager)))

@@ -1,1 +1,1 @@
-"""Checks that nobody watches: every cluster's preview and drift, the alerts, and the files that schedule them."""
+"""Unattended checks: every cluster's preview and drift, the alerts, and the files that schedule them."""

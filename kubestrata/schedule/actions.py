@@ -1,4 +1,4 @@
-"""What is different in a job of GitHub Actions."""
+"""Handles what is different when kubestrata runs in a GitHub Actions job."""
 
 import os
 
@@ -10,7 +10,8 @@ _PASSPHRASE = "PULUMI_CONFIG_PASSPHRASE"
 
 
 def require_shared_state(project: Project) -> None:
-    """Else a fresh clone would plan a first install, or make a stack under a passphrase that nobody keeps."""
+    """In a GitHub Actions job, raises unless the project has a shared backend and a way to decrypt its state."""
+    # Without them a fresh clone would plan a first install, or make a stack under a passphrase that nobody keeps.
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return
     for name, value in list(os.environ.items()):

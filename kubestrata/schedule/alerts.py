@@ -1,4 +1,4 @@
-"""Sends a result where it is wanted, and only when it is news."""
+"""Sends a check's result to the GitHub issue and the webhook, but only when it has changed."""
 
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -18,12 +18,12 @@ class Alerts:
     webhook: Webhook | None
 
     def send(self, results: Results) -> list[str]:
-        """Gives what could not be delivered. One receiver's failure does not stop the other."""
+        """Sends the results and returns any delivery errors. One receiver's failure does not stop the other."""
         problems = []
         last = None
         if self.issue:
             try:
-                last = self.issue.fingerprint  # a job's clone remembers nothing
+                last = self.issue.fingerprint  # a CI job's fresh clone has no saved fingerprint
                 self.issue.show(results)
             except KubestrataError as error:
                 problems.append(str(error))

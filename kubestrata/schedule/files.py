@@ -21,7 +21,7 @@ _SECRETS = (
     "PROXMOX_VE_API_TOKEN",
     "KUBESTRATA_SSH_KEY",
 )
-# Nothing that YAML or an expression reads meaning into, and no login but SSH's user name.
+# Allows no character that is special to YAML or a GitHub expression, and no login but SSH's user name.
 _SOURCE = re.compile(r"((git\+)?(https?|file)://[-\w.:]*|git\+ssh://(\w+@)?[-\w.:]+|\.)?/[-\w./@+~%=#]*", re.ASCII)
 
 
@@ -49,7 +49,7 @@ def own_source() -> str | None:
 
 
 def timer(root: Path, name: str) -> dict[str, str]:
-    """Units for this machine's user, with this installation's Python."""
+    """Returns systemd user units, by path, that run the check with this installation's Python."""
     root = root.resolve()
     if not f"{root}{sys.executable}".isprintable():
         raise KubestrataError(f"systemd cannot name the folder {str(root)!r}. Move the project to a plainer path.")
@@ -68,7 +68,7 @@ def _quoted(word: str) -> str:
 
 
 def _render(template: str, /, **values: object) -> str:
-    """The usual delimiters belong to GitHub's expressions."""
+    """Renders a template with custom delimiters, since Jinja's usual ones clash with GitHub's expressions."""
     text = (Path(__file__).parent / "templates" / f"{template}.j2").read_text()
     engine = jinja2.Environment(
         "<%",

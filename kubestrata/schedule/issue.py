@@ -35,7 +35,7 @@ class Issue:
 
     @property
     def fingerprint(self) -> str:
-        """Of the result that it shows; empty for a clean one."""
+        """The fingerprint of the result that the issue shows, or "" if that is clean or there is no issue."""
         return self._fingerprint_in(self._found) or "" if self._found else ""
 
     def show(self, results: Results) -> None:
@@ -54,7 +54,7 @@ class Issue:
         if any(found[key] != value for key, value in content.items()):
             self._call("PATCH", f"issues/{found['number']}", json=content)
         if wrong and results.fingerprint != self.fingerprint and found["state"] == "open":
-            # An edit notifies nobody.
+            # Editing an issue notifies nobody, so add a comment.
             comment = f"The result has changed: {results.headline}. The description has it."
             self._call("POST", f"issues/{found['number']}/comments", json={"body": comment})
 
@@ -76,7 +76,7 @@ class Issue:
 
     @cached_property
     def _found(self) -> dict[str, Any] | None:
-        """Anyone can copy the mark into an issue, but only the repository's own people can give the label."""
+        """Our issue, if any. It must have the label: anyone can copy the mark, but only maintainers can label."""
         page = 0
         while True:
             page += 1

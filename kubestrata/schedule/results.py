@@ -37,7 +37,7 @@ class Results:
 
     @property
     def fingerprint(self) -> str:
-        """Of what is wrong and where, or empty. Not of values and messages, which may move with the clock."""
+        """A digest of what is wrong and where, or "". It omits values and messages, which may vary with time."""
         wrong = {
             *(("error", cluster) for cluster, _ in self.errors),
             *((report.cluster, each.address, each.field or "") for report in self.reports for each in report.findings),
@@ -46,7 +46,7 @@ class Results:
         return hashlib.sha256(json.dumps(sorted(wrong)).encode()).hexdigest()[:16] if wrong else ""
 
     def as_json(self) -> dict[str, Any]:
-        """The keys of `plan --json` and of `drift --json` together."""
+        """Returns one object with the keys of both `plan --json` and `drift --json`."""
         merged = Plan().as_json() | finding.as_json(self.reports)
         for cluster, plan in self.plans.items():
             own = plan.as_json()
@@ -82,7 +82,7 @@ def examine(project: Project, names: Sequence[str], *, with_preview: bool) -> Re
     for name in names:
         try:
             results.reports.append(report := check(project, name))
-            # Where the observer could not look, a preview fails alike, or shows half of a running update.
+            # If the drift check failed, a preview would fail the same way or show half of a running update.
             if with_preview and not report.errors:
                 results.plans[name] = _preview_without_a_trace(Session.open(project, name))
         except KubestrataError as error:
@@ -93,7 +93,7 @@ def examine(project: Project, names: Sequence[str], *, with_preview: bool) -> Re
 
 
 def _preview_without_a_trace(session: Session) -> Plan:
-    """The preview of a stack that does not exist would make it."""
+    """Plans only if the stacks exist, since previewing a missing stack would create it."""
     for layer in layers(session, None):
         if not (stack := session.stack(layer)).exists:
             raise KubestrataError(f"{stack.name} has never been applied. Run `kubestrata up {session.spec.name}`.")

@@ -26,7 +26,7 @@ def as_text(results: Results) -> str:
 
 
 def as_markdown(results: Results) -> str:
-    """Errors come first, so that they outlast a cut."""
+    """Renders the results as Markdown. Errors come first, so that they survive if the text is cut short."""
     parts = [f"### Error in {code(name)}\n\n{_listed(text.splitlines())}" for name, text in results.failures]
     parts += [wording.as_markdown(results.reports)] if results.reports else []
     # Beside a drift report, a plan's warnings only repeat it.
@@ -35,7 +35,7 @@ def as_markdown(results: Results) -> str:
 
 
 def shortened(text: str, limit: int) -> str:
-    """At most `limit` bytes, cut after a whole line, so that no quoted text loses its closing mark."""
+    """Cuts the text to at most `limit` bytes, after a whole line so that no code span loses its closing mark."""
     if len(text.encode()) <= limit:
         return text
     return text.encode()[: limit - len(_CUT)].decode(errors="ignore").rpartition("\n")[0] + _CUT

@@ -20,7 +20,7 @@ _STATUS = {0: "clean", 1: "error", 2: "drift"}
 
 @dataclass(frozen=True)
 class Webhook:
-    """The URL is the receiver's password, so no message shows it."""
+    """A webhook receiver. Its URL acts as its password, so no message shows it."""
 
     url: httpx.URL = field(repr=False)
     plain: bool
@@ -58,7 +58,7 @@ class Webhook:
 
 
 def _payload(title: str, text: str, status: str) -> dict[str, Any]:
-    """Slack reads `text` and Discord `content`. In neither can a cluster's value ping a channel."""
+    """Builds the JSON body. Slack reads `text` and Discord `content`; in neither can a value ping a channel."""
     return {
         "status": status,
         "title": title,

@@ -45,7 +45,7 @@ def survey_apps(spec: Spec, secrets: Secrets, saved: Snapshot, live: LiveObjects
 
 
 def needs_owner_check(survey: AppsSurvey, address: str) -> bool:
-    """Not for an account, role or binding in a namespace that this update makes, if no release goes there first."""
+    """True except for an account, role or binding in a namespace that this update makes, with no release before it."""
     item = survey.declared.objects.get(address)
     if not item or item.kind not in _ACCESS_KINDS or not is_built_in(item.body):
         return True

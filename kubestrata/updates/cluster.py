@@ -1,4 +1,4 @@
-"""Compares what the stack saved with the file, and comes to the record of this update or a refusal."""
+"""Compares what the stack saved with the file, and either produces the record of this update or refuses it."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -84,7 +84,7 @@ def decide(ctx: Situation, nodes: Sequence[Node]) -> Decision:
 
 
 def _begin_adoption(ctx: Situation, record: ClusterRecord, files: dict[str, str]) -> None:
-    """A preview reaches no machine. An update compares before it registers anything."""
+    """Announces an adoption. An update first compares the machines with the file; a preview contacts none."""
     if not ctx.is_preview:
         rehearse(ctx.project, record, ctx.secrets, retry=job.RECORD in ctx.saved)
     keys = map(job.host_key_address, (BASTION, *record.target.by_name))
@@ -142,7 +142,7 @@ def with_node_drift(
         with Kube(kubeconfig, timeout=10) as kube:
             found = [*observe_nodes(kube, current), *observe_certificates(kubeconfig, renewable=True)]
     except KubestrataError as error:
-        # No failure, since this very update may be what brings the cluster back.
+        # Only warn, since this very update may be what brings the cluster back.
         ctx.log.warn(f"the nodes were not looked at for drift: {error}")
         return current
     marks = set()

@@ -1,4 +1,4 @@
-"""The inputs of the command resource that follow from the files. Existing states hold them, so they are frozen."""
+"""Derives the command resource's inputs from the files. Existing states hold them, so their form must not change."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ SCRIPT = 'exec "${PULUMI_PYTHON_CMD:-python3}" -P -m kubestrata.runner'
 
 
 def stored_secrets(ctx: Situation) -> list[str]:
-    """Secrets from the environment reach the runner by inheritance, and are no input."""
+    """Returns the keys of the stored secrets. Those from the environment are no input: the runner inherits them."""
     return sorted((ctx.spec.secret_keys("cluster") | set(IMPLICIT)) & ctx.secrets.stored.keys())
 
 

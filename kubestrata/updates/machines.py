@@ -1,4 +1,4 @@
-"""The look at Proxmox that comes before any resource is declared."""
+"""Surveys Proxmox before any resource is declared."""
 
 import os
 from typing import TYPE_CHECKING
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def survey_vms(ctx: Situation) -> "VmSurvey | None":
-    """Refuses what would harm a VM. None for a stack without VMs, which does not even import the Proxmox client."""
+    """Surveys the VMs and refuses harm to them. Without VMs it returns None, and never imports the Proxmox client."""
     spec, kept = ctx.spec, sorted(name for name in ctx.saved if name.startswith("vm/"))
     if not kept and not any(node.vm for node in spec.nodes):
         return None

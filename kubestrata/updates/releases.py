@@ -14,7 +14,7 @@ from kubestrata.spec.declare.model import HelmRelease
 from kubestrata.updates.situation import Situation
 
 _DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-_HISTORY = 10  # as the Helm CLI keeps
+_HISTORY = 10  # revisions to keep, the same as the Helm CLI's default
 
 
 class ReleaseInputs:
@@ -40,7 +40,7 @@ class ReleaseInputs:
                 self._survey.ownership.owner, chart_digest(self._ctx.project.root / chart), last
             ),
             "values": release_values(release, self._ctx.secrets.require, last),
-            # Or the provider drops empty lists too.
+            # Without this, the provider drops empty lists too.
             "allowNullValues": True,
             # With no values at all, Helm would keep those of the last revision.
             "resetValues": True,
@@ -61,7 +61,7 @@ class ReleaseInputs:
         return self._ctx.project.workdir(self._ctx.spec.name) / "post-renderers" / f"{release.namespace}.{release.name}"
 
     def prepare(self, release: HelmRelease) -> None:
-        """Runs just before Helm installs or upgrades, and never in a preview."""
+        """Readies the cluster and the post-renderer just before Helm installs or upgrades. Never runs in a preview."""
         live, project = self._survey.live, self._ctx.project
         if (last := revisions.latest_revision(live.kube, release)) and last.is_stuck:
             revisions.mark_failed(live.kube, last)

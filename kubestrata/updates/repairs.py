@@ -61,7 +61,7 @@ class Repairs:
         """Makes the repairs, and returns what the next check compares with."""
         survey, inherited = self._survey, self._last.inherited
         unrecorded = self._next.addresses - inherited.keys()
-        # What this update has just made has nothing of others' on it.
+        # Only what existed before this update can carry fields that others added.
         taken_over = unrecorded & {*survey.saved, *survey.adopted}
         repaired = {each.release or each.address for each in self._repairs}
         observer = replace(self._observer, applied=replace(self._next, inherited=inherited))

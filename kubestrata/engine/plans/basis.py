@@ -1,6 +1,6 @@
 """Digests of everything that decides a plan's values, each under a name that a refusal can show.
 
-None depends on the machine, the project's path, comments or line endings.
+No digest depends on the machine, the project's path, comments or line endings.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ _Parts = Iterator[tuple[str, Any]]
 
 
 def sources(session: Session, layers: Collection[Layer], changed: Collection[str]) -> Basis:
-    """The project's files and the secrets. A remote chart counts if its release is among the `changed` addresses."""
+    """Digests the project's files and secrets. A remote chart counts only if its release is in `changed`."""
     spec = session.spec
     parts = {"the project's name": project_settings(session.project)["name"]}
     for layer in layers:
@@ -39,14 +39,14 @@ def sources(session: Session, layers: Collection[Layer], changed: Collection[str
 
 
 def states(session: Session, layers: Collection[Layer]) -> Basis:
-    """The apps stack reads the cluster stack, so that one always counts."""
+    """Digests the state of each layer's stack. The cluster stack always counts, since the apps stack reads it."""
     stacks = (session.stack(layer) for layer in LAYERS if layer == "cluster" or layer in layers)
     saved = {stack.name: [each.raw for each in stack.snapshot().resources] for stack in stacks}
     return {f"the state of {name}": _digest(json.dumps(state, sort_keys=True)) for name, state in saved.items()}
 
 
 def python_values(cluster: str, reported: Mapping[str, str]) -> Basis:
-    """The inputs of the resources that the user's Python declared, which may come from anywhere."""
+    """Digests the inputs of the resources that the user's Python declared, since they may come from anywhere."""
     return {"what your Python declares": _slow_digest(cluster, _digest(sorted(reported.items())))} if reported else {}
 
 
@@ -87,7 +87,7 @@ def _texts(folder: Path, pattern: str) -> dict[str, str]:
 
 
 def _digest(value: Any) -> str:
-    """Keys keep their order, since kubespray reads meaning into it."""
+    """Hashes a value without sorting its keys, since their order matters to kubespray."""
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]
 
 

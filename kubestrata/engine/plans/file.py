@@ -17,7 +17,7 @@ _KIND = "kubestrata plan"
 
 
 class SavedPlan(BaseModel):
-    """Names and digests, and no value: neither a secret nor anything else."""
+    """A saved plan. It holds only names and digests, and no values, whether secret or not."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -27,7 +27,7 @@ class SavedPlan(BaseModel):
     cluster: str
     only: Layer | None
     what_if: bool
-    """It was made with --set."""
+    """Whether the plan was made with --set."""
     changes: list[Change]
     steps: list[PlannedStep]
     notes: list[str]
@@ -54,7 +54,7 @@ class SavedPlan(BaseModel):
 
 
 def require_room(path: Path) -> None:
-    """Asked before the preview, which may be long."""
+    """Raises unless a plan may be written to `path`. This is checked before the preview, which may take long."""
     if path.is_dir() or not path.parent.is_dir():
         raise KubestrataError(f"--out {path} is not a file in a folder that exists. Name one.")
     if path.is_file() and path.stat().st_size and not _content(path):
@@ -62,7 +62,7 @@ def require_room(path: Path) -> None:
 
 
 def _content(path: Path) -> dict[str, Any]:
-    """Empty for a file of another kind."""
+    """Returns the JSON of a saved plan, or an empty dict if the file is something else."""
     try:
         data = json.loads(path.read_bytes())
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""Saves a plan, and holds what `up` would do against it."""
+"""Saves a plan, and checks what `up` would do against it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ _SHOWN = 20
 
 def save_plan(session: Session, only: Layer | None) -> tuple[Plan, SavedPlan]:
     wanted = layers(session, only)
-    # Taken first: what changes during the preview then fails the check, instead of passing unseen.
+    # Digest before the preview, so that a change during the preview fails the check instead of passing unseen.
     states, before = basis.states(session, wanted), basis.sources(session, wanted, ())
     plan = make_plan(session, only, digest_python=True)
     return plan, SavedPlan(
@@ -38,7 +38,7 @@ def save_plan(session: Session, only: Layer | None) -> tuple[Plan, SavedPlan]:
 
 @dataclass(frozen=True)
 class Review:
-    """Each check raises `Refused` for whatever the saved plan did not hold. Doing less than it held is fine."""
+    """Checks an `up` against a saved plan. Anything beyond the plan raises `Refused`; doing less is fine."""
 
     saved: SavedPlan
     session: Session
@@ -58,7 +58,7 @@ class Review:
         return cls(saved, Session.open(project, saved.cluster))
 
     def before_any_update(self) -> Plan:
-        """Gives the plan as it is now."""
+        """Plans again, refuses if the saved plan no longer holds, and returns the new plan."""
         saved, session = self.saved, self.session
         states = basis.states(session, layers(session, saved.only))
         self._refuse([*self._edits(), *differences(saved.states, states)])
@@ -68,12 +68,12 @@ class Review:
         return plan
 
     def before_later_update(self, layer: Layer) -> None:
-        """An update may take long, and the next one reads the files and the cluster anew."""
+        """Checks again between updates, since one may take long and the next reads the files and cluster anew."""
         outcome = "The updates before this one were applied."
         self._refuse(list(self._edits()), outcome)
         plan = make_plan(self.session, layer)
         if layer == "cluster":
-            # Only a replacement's first update can be previewed; the steps of all were planned.
+            # Only a replacement's first update can be previewed, but the plan has the steps of all, so compare those.
             held = {(step.playbook, step.limit) for step in self.saved.steps}
             more = [_step(step) for step in plan.steps if (step.playbook, step.limit) not in held]
         elif self.session.stack("apps").snapshot():
@@ -113,7 +113,7 @@ def surplus(saved: SavedPlan, plan: Plan) -> Iterator[str]:
 
 
 def beyond_the_file(plan: Plan) -> Plan:
-    """Before the cluster is up, its apps are listed from the files. Creating or adopting what they name was held."""
+    """Drops creations, adoptions and notes: a plan made before the cluster was up covers all that the files name."""
     return replace(plan, changes=[each for each in plan.changes if each.action not in ("create", "adopt")], notes=[])
 
 
