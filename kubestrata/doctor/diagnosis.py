@@ -10,7 +10,7 @@ class Diagnosis:
     subject: str
     text: str
     command: str = ""
-    """Mends it."""
+    """A shell command that fixes the problem, if there is one."""
 
     def __str__(self) -> str:
         return f"{self.status:<5} {self.subject}: {self.text}" + (f"\n        {self.command}" if self.command else "")

@@ -1,4 +1,4 @@
-"""The API and its certificate, the token's privileges, and everything that the VMs refer to."""
+"""Checks the Proxmox API and its certificate, the token's privileges, and everything that the VMs refer to."""
 
 import datetime
 from collections.abc import Iterator, Sequence

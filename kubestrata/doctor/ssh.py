@@ -1,4 +1,4 @@
-"""Logs in to the machines that exist, and looks ahead for the VMs that do not."""
+"""Logs in to the machines that exist. For VMs yet to be made, checks that the address is free and the key is ours."""
 
 import subprocess
 from collections.abc import Collection, Iterator, Mapping
@@ -16,7 +16,7 @@ _PROBE = 'command -v python3 >/dev/null && echo python; { [ "$(id -u)" = 0 ] || 
 
 
 def check_ssh(spec: Spec, secrets: Secrets, host_keys: Mapping[str, str], made: Collection[str]) -> Iterator[Diagnosis]:
-    """`made` names the nodes whose VM exists. A host key that state does not hold is trusted for this look only."""
+    """`made` names the nodes whose VM exists. A host key that is not in state is trusted for this check only."""
     nodes = [node for node in spec.nodes if node.connection == "ssh"]
     if not nodes:
         return
@@ -30,7 +30,7 @@ def check_ssh(spec: Spec, secrets: Secrets, host_keys: Mapping[str, str], made: 
         with temporary_access(bastion_target(ssh), host_keys, secrets) as access, ThreadPoolExecutor(16) as pool:
             if any(node.vm and node.name not in made for node in nodes):
                 yield _check_key(access, ssh.public_keys)
-            # This also learns the bastion's key. One that only forwards may refuse the command, but not with 255.
+            # This also records the bastion's key. A forward-only bastion may refuse the command, but not with 255.
             if access.bastion and (done := _ssh(access, access.bastion, "true")).returncode == 255:
                 yield Diagnosis("FAIL", "ssh", f"the bastion does not let us in: {_reason(done)} Check ssh.bastion.")
                 return
@@ -62,7 +62,7 @@ def _check_login(access: SshAccess, target: Target) -> Diagnosis:
 
 
 def _check_vacant(access: SshAccess, target: Target) -> Diagnosis | None:
-    """Offers no key: whatever answers there is someone else's."""
+    """Fails if a machine answers at a new VM's address. Offers no SSH key, since that machine is someone else's."""
     done = _ssh(access, target, "true", "-o", "PreferredAuthentications=none")
     if "Permission denied" not in done.stderr:
         return None

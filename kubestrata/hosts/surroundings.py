@@ -21,13 +21,16 @@ def playbook_digest(playbook: Path) -> str:
 
 
 def machine_identity() -> str:
-    """Not the host name where there is a machine id, since kubespray renames the host."""
+    """Returns a digest of the machine id. The host name is only a fallback, since kubespray renames the host."""
     file = Path("/etc/machine-id")
     identity = (file.read_text().strip() if file.is_file() else "") or socket.gethostname()
     return hashlib.sha256(f"kubestrata {identity}".encode()).hexdigest()[:12]
 
 
 def engine_is_destroying() -> bool:
-    """The engine tells a program nothing of `destroy --run-program`. A variable could be left over for an `up`."""
+    """Detects `destroy --run-program` from the engine's command line, since the engine does not tell the program.
+
+    An environment variable would be unsafe: it could still be set during a later `up`.
+    """
     engine = next((parent for parent in psutil.Process().parents() if parent.name() == "pulumi"), None)
     return engine is not None and engine.cmdline()[1:2] == ["destroy"]

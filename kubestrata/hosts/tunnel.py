@@ -17,7 +17,7 @@ _TUNNEL_IDLE = "30m"
 
 
 def usable_kubeconfig(spec: Spec, secrets: Secrets, outputs: Mapping[str, Any]) -> str | None:
-    """The kubeconfig among the cluster stack's outputs, if there is one. Opens the tunnel that it needs."""
+    """Returns the kubeconfig in the cluster stack's outputs, if any, after opening the tunnel that it needs."""
     if (tunnel := outputs.get("tunnel")) and (bastion := spec.cluster.ssh.bastion):
         socket = _socket(spec, bastion.local_port)
         leads_to = socket.with_suffix(".to")
@@ -37,7 +37,7 @@ def forward(access: SshAccess, socket: Path, local_port: int, remote: str) -> No
     flags = ["-f", "-N", "-M", "-S", str(socket), "-L", f"127.0.0.1:{local_port}:{remote}"]
     flags += ["-o", f"ControlPersist={_TUNNEL_IDLE}", "-o", "ExitOnForwardFailure=yes"]
     socket.unlink(missing_ok=True)
-    with tempfile.TemporaryFile("w+") as errors:  # the tunnel would hold a pipe open
+    with tempfile.TemporaryFile("w+") as errors:  # not a pipe, which the background tunnel would hold open
         null = subprocess.DEVNULL
         if subprocess.call(access.command(access.bastion, *flags), stdin=null, stdout=null, stderr=errors):
             errors.seek(0)

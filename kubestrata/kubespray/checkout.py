@@ -1,4 +1,4 @@
-"""A kubespray checkout: how it is had, and what it says about itself."""
+"""Finds or clones a kubespray checkout, and reads its release, supported versions and variable names."""
 
 import hashlib
 import os
@@ -28,7 +28,7 @@ class Checkout:
 
     @classmethod
     def find(cls, project: Path, path: str | None, release: str | None, repository: str | None) -> Self | None:
-        """The user's own, or a release that is already in the cache."""
+        """Returns the user's checkout at `path`, or else the cached clone of the release. None if it is missing."""
         root = (project / path).resolve() if path else _cached(str(release), str(repository))
         return cls(root) if root.is_dir() else None
 
@@ -51,7 +51,7 @@ class Checkout:
         return self.versions("kubelet_checksums", extra_vars)
 
     def versions(self, name: str, extra_vars: dict[str, Any]) -> list[str]:
-        """Those in a table of checksums, newest first. Only an extra variable outranks kubespray's own."""
+        """Returns the versions in a checksum table, newest first. Only an extra variable can override the table."""
         table = extra_vars.get(name)
         if not isinstance(table, dict):
             table = self._checksums.get(name, {})
@@ -64,7 +64,7 @@ class Checkout:
 
     @cached_property
     def words(self) -> set[str]:
-        """Every word that could be a variable's name."""
+        """Every word in the checkout's roles and playbooks that could be a variable's name."""
         return {word for text in self._sources() for word in re.findall(r"[A-Za-z_]\w*", text, re.ASCII)}
 
     def _sources(self) -> Iterator[str]:

@@ -37,7 +37,7 @@ def _templates() -> jinja2.Environment:
 
 
 def render(state: ClusterState, members: Sequence[Member]) -> dict[str, str]:
-    """Each file's path in the inventory folder, and its text."""
+    """Returns the text of each inventory file, keyed by its path in the inventory folder."""
 
     def text(template: str, **values: Any) -> str:
         return _templates().get_template(f"{template}.j2").render(state=state, **values).rstrip() + "\n"

@@ -1,4 +1,4 @@
-"""Holds a cluster file against the kubespray checkout that would run it."""
+"""Checks a cluster file against the kubespray checkout that would run it."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from kubestrata.spec.load import Spec
 
 
 def checkout_of(spec: Spec, *, offline: bool = False) -> Checkout | None:
-    """None if the cluster runs no kubespray, or, offline, if its release has not been cloned yet."""
+    """Returns the checkout, or None if the cluster runs no kubespray or, offline, the checkout is not on disk."""
     if spec.cluster.sandbox or not any(node.roles for node in spec.nodes):
         return None
     source = spec.cluster.kubespray

@@ -16,7 +16,7 @@ from kubestrata.base.errors import ToolError
 
 
 def ansible_for(checkout: Path) -> Path:
-    """The folder with the `ansible-playbook` that the checkout's requirements.txt asks for."""
+    """Returns the folder with the `ansible-playbook` that the checkout requires, installing it if necessary."""
     requirements = checkout / "requirements.txt"
     text = requirements.read_text()
     venv = toolchain.cache_dir() / "ansible" / hashlib.sha256(text.encode()).hexdigest()[:16]
@@ -42,7 +42,7 @@ def ansible_for(checkout: Path) -> Path:
 
 
 def _python(requirements: str) -> str:
-    """This Python if that Ansible runs on it; otherwise a version for uv to find or fetch."""
+    """Returns this Python if the required Ansible supports it, or else a version range for uv to find or fetch."""
     major = re.search(r"^ansible==(\d+)", requirements, re.MULTILINE)
     newest = 12 if major and int(major[1]) <= 10 else 13
     return sys.executable if sys.version_info.minor <= newest else f">=3.11,<3.{newest + 1}"

@@ -18,7 +18,7 @@ def is_adoption(record: ClusterRecord) -> bool:
 def adopts(
     last: ClusterRecord | None, current: ClusterState, desired: ClusterState, *, adopted: bool, finished: bool
 ) -> bool:
-    """`adopted` stands in the place of every first install."""
+    """Returns whether this update is an adoption. With `adopted`, an adoption replaces every first install."""
     interrupted = last is not None and not finished and is_adoption(last)
     if interrupted and not adopted:
         raise Refused(
@@ -29,7 +29,7 @@ def adopts(
 
 
 def adoption(current: ClusterState, desired: ClusterState) -> Update:
-    """Its one step leaves no mark, so after a failure nothing is known of the cluster, and it starts over."""
+    """Plans the adoption. Its one step records no progress marks, so a failed adoption starts over from scratch."""
     change = ClusterDifference(current, desired)
     reasons = list(refusals(change))
     if going := [member for member in (*change.removed, *change.replaced) if member.vm_id]:

@@ -26,10 +26,10 @@ def declared_state(
     secrets: Mapping[str, str],
     local_machine: str | None,
 ) -> ClusterState:
-    """`playbooks` and `secrets` give the digest of each that the file names."""
+    """`playbooks` and `secrets` map each playbook and secret that the cluster file names to its digest."""
     own = variables.declared(cluster)
     outside = [node.ssh_address for node in nodes if node.ssh_address and "control-plane" in node.roles]
-    if outside and not cluster.adopted:  # whose certificate lacks them; see `Live.kubeconfig`
+    if outside and not cluster.adopted:  # an adopted certificate lacks them; see `LiveCluster.kubeconfig`
         own["supplementary_addresses_in_ssl_keys"] = sorted(
             {*own.get("supplementary_addresses_in_ssl_keys", ()), *outside}
         )

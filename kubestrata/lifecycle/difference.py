@@ -24,7 +24,7 @@ class ClusterDifference:
 
     @cached_property
     def changed_variables(self) -> dict[str, list[Member]]:
-        """Each variable with a new value, and the members for which it has one."""
+        """Maps each variable whose value changes to the members on which it changes."""
         changed: dict[str, list[Member]] = {}
         for member in self.staying:
             old = variables.FIXED | self.current.variables(member)
@@ -35,7 +35,7 @@ class ClusterDifference:
         return changed
 
     def variables_that(self, effect: variables.Effect) -> list[str]:
-        """Those of a newly added API address have their own steps, and are left out."""
+        """Returns the changed variables with this effect, except those of a new API address, which has own steps."""
         return [
             name
             for name in self.changed_variables
@@ -48,6 +48,6 @@ class ClusterDifference:
 
     @cached_property
     def control_is_unsteady(self) -> bool:
-        """A member of etcd or the control plane is halfway in or out, or is away to be replaced."""
+        """Whether an etcd or control-plane member is halfway through joining or leaving, or is being replaced."""
         control = [member for member in self.current.members if member.is_control]
         return not all(map(self.current.is_settled, control)) or sum(member.is_etcd for member in control) % 2 == 0

@@ -22,7 +22,7 @@ class Update:
 
 
 def plan(current: ClusterState, desired: ClusterState, conditions: Conditions | None = None) -> list[Update]:
-    """One update, or more when nodes are replaced: the engine must delete a VM before its successor is made."""
+    """Plans one update, or more if nodes are replaced: the engine must delete a VM before its successor is made."""
     updates = [_next_update(current, desired, conditions or Conditions())]
     while updates[-1].again:
         updates.append(_next_update(updates[-1].target, desired, Conditions()))
@@ -54,7 +54,7 @@ def _next_update(current: ClusterState, desired: ClusterState, conditions: Condi
 
 
 def _replaced_now(change: ClusterDifference) -> list[Member]:
-    """One member at a time, and a control node only while nothing else is asked of the control plane."""
+    """Picks what to replace now: one member at a time, and a control node only if the control plane is not busy."""
     current = change.current
     if halfway := [member for member in change.replaced if not current.is_settled(member)]:
         return halfway

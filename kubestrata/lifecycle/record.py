@@ -12,7 +12,7 @@ _SETTINGS = ("version", "release", "own_vars", "group_vars", "extra_vars", "secr
 
 
 class Options(Value):
-    """How steps are run. A change here never asks for a step."""
+    """Options for how steps are run. Changing one never causes a step to be planned."""
 
     kubespray_path: str | None = None
     kubespray_repository: str | None = None
@@ -43,7 +43,7 @@ class ClusterRecord(Value):
     departing_host_keys: dict[str, str] = {}
 
     def encode(self) -> str:
-        """As text, because Pulumi's maps lose the order of keys, which kubespray reads meaning into."""
+        """Returns the record as JSON text, because Pulumi's maps lose the order of keys, which matters to kubespray."""
         return self.model_dump_json()
 
     @classmethod
@@ -89,7 +89,7 @@ class _Settling:
         self.unfinished = set(record.baseline.unfinished)
 
     def member(self, name: str) -> Member:
-        """A machine that is new to the state enters it bare: nothing has been done on it yet."""
+        """Returns the named member. One that is new to the state is added bare, as nothing was done on it yet."""
         if name not in self.members:
             self.members[name] = self.wanted[name].but(
                 roles=(), labels={}, taints=(), keys=(), mounts=[], before={}, after={}
@@ -106,7 +106,7 @@ class _Settling:
         self.unfinished.discard(f"leave:{name}")
 
     def widen(self, name: str, *fields: str) -> None:
-        """Either the old or the new entries may be there, so all of them are ours to remove."""
+        """Merges the old and new entries: either may be on the node, so a later update must be able to remove all."""
         for field in fields:
             old, new = getattr(self.member(name), field), getattr(self.wanted[name], field)
             both = old | new if isinstance(old, dict) else tuple(dict.fromkeys(old + new))

@@ -1,4 +1,4 @@
-"""Changes that would harm a running cluster, each with the way out."""
+"""Finds the changes that would harm a running cluster. Each refusal says what to do instead."""
 
 import re
 from collections.abc import Iterator
@@ -98,7 +98,7 @@ def _fixed_settings(change: ClusterDifference) -> Iterator[str]:
 
 
 def _etcd_names(change: ClusterDifference) -> Iterator[str]:
-    """kubespray tells a newcomer of the others as etcd1, etcd2 and so on, whatever their names are."""
+    """Refuses names that would clash in a join, where kubespray calls the existing members etcd1, etcd2 and so on."""
     joining, replaced = names(change.joining), names(change.replaced)
     etcd = sorted((each for each in change.desired.members if each.is_etcd), key=lambda each: each.name in joining)
     for place, member in enumerate(etcd, 1):
@@ -118,7 +118,7 @@ def _control(change: ClusterDifference) -> Iterator[str]:
     replaced = {member.name for member in change.replaced}
 
     def remaining(members: list[Member]) -> list[Member]:
-        """Replacements go one at a time, and only after those that were removed have been made up for."""
+        """Drops only removed members. Replaced ones go one at a time, after the removed ones are made up for."""
         return [member for member in members if member.name not in gone]
 
     etcd = [member for member in settled if member.is_etcd]

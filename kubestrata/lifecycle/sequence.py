@@ -77,7 +77,7 @@ class Sequencer:
         change = self.change
         controls = [member for member in self.leaving if member.is_control]
         self.open |= self.settings_marks()
-        # With a member halfway in or out, etcd has no spare for a rolling restart, so it is made whole first.
+        # While a member is halfway in or out, etcd cannot spare one for a rolling restart, so the roll comes later.
         roll_first = "upgrade" in self.open or ("roll" in self.open and not change.control_is_unsteady)
         if roll_first and not {"upgrade", "roll"} & set(change.current.unfinished):
             self.prepare_machines()
@@ -91,7 +91,7 @@ class Sequencer:
         self.reconfigure()
         self.join_workers()
         self.playbooks("after")
-        self.remove([member for member in self.leaving if not member.is_control])  # once there is room for its pods
+        self.remove([member for member in self.leaving if not member.is_control])  # late, so their pods have room
         self.restarts(self.settled)
         if self.conditions.kubeconfig_expiring:
             planes = [member for member in self.cluster if member.is_control_plane]
@@ -138,14 +138,14 @@ class Sequencer:
         return "; ".join(parts) or "finish applying the settings"
 
     def safeguards(self, hosts: list[Member], limit: list[Member]) -> None:
-        # What an interrupted roll left down cannot be asked; only rolling on brings it back.
+        # An interrupted roll may have left the cluster down until it is finished, so these steps may then fail.
         lenient = {"lenient": True} if {"upgrade", "roll", "endpoints"} & set(self.change.current.unfinished) else {}
         first = [member for member in hosts if member.is_etcd][:1]
         self.add("kubestrata", SNAPSHOT, "keep an etcd snapshot from before", hosts, first, variables=lenient)
         self.add("kubestrata", BUDGETS, "check that the nodes can be drained", hosts, limit, variables=lenient)
 
     def reconfigure(self) -> None:
-        """Brings control nodes in, and tells everyone who the members now are."""
+        """Joins new control nodes, and updates every node's configuration with the current members."""
         newcomers = [member for member in self.joining if member.is_control]
         if any(member.is_control for member in self.leaving if member.name in self.change.new) and not newcomers:
             self.postponed = tuple(sorted(self.open & {"members", "reconfigure", "roll", "endpoints", "kube-proxy"}))
@@ -215,7 +215,7 @@ class Sequencer:
         self.playbooks("before")
 
     def playbooks(self, moment: str) -> None:
-        """The user's own, each machine's in its order: all first ones, then all second ones."""
+        """Adds the user's playbooks that are due, keeping each machine's order: all first ones, then all second."""
         due: dict[tuple[int, str], list[Member]] = {}
         for member in self.members:
             old = self.change.old.get(member.name)
@@ -238,7 +238,7 @@ class Sequencer:
                 self.add("kubestrata", RESTART, reason, hosts, [member], begins=mark, ends=mark, variables=drained)
 
     def labels(self) -> None:
-        """kubespray sets a newcomer's, but never removes any."""
+        """Updates the labels and taints of existing nodes. kubespray sets a new node's, but never removes any."""
         known = [member for member in self.cluster if (old := self.change.old.get(member.name)) and old.roles]
         due = [member for member in known if member.is_node and self.differs("labels", member, "labels", "taints")]
         if due:
@@ -265,7 +265,7 @@ class Sequencer:
         ends: list[str],
         variables: dict[str, Any] | None = None,
     ) -> None:
-        # An even count fails kubespray's inventory check, which its documentation says to pass over meanwhile.
+        # An even number of etcd members fails kubespray's inventory check; its documentation says to skip it then.
         even = {"ignore_assert_errors": True} if sum(member.is_etcd for member in hosts) % 2 == 0 else {}
         if limit and playbook != REMOVE:
             self.add("kubespray", FACTS, "a limited run needs the other hosts' facts", hosts, variables=even)

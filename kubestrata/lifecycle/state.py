@@ -66,17 +66,17 @@ class Member(Value):
 class ClusterState(Value):
     sandbox: bool = False
     version: str | None = None
-    """Of Kubernetes. None while no machine has a role."""
+    """The Kubernetes version, or None while no machine has a role."""
     release: str | None = None
-    """Of kubespray."""
+    """The kubespray release."""
     own_vars: Variables = {}
-    """The variables that stand for keys of the cluster file."""
+    """The kubespray variables that are derived from keys of the cluster file."""
     group_vars: dict[str, Variables] = {}
     extra_vars: Variables = {}
     secrets: dict[str, str] = {}
     """A digest of each secret that the variables refer to."""
     members: tuple[Member, ...] = ()
-    """In the order in which they joined: kubespray gives the first of a group a special part."""
+    """The machines in the order in which they joined, because kubespray treats the first of a group specially."""
     etcd_endpoints: tuple[str, ...] = ()
     """The etcd addresses that the API servers were last given."""
     local_machine: str | None = None
@@ -93,7 +93,7 @@ class ClusterState(Value):
         return self.version is not None and "install" not in self.unfinished
 
     def is_settled(self, member: Member) -> bool:
-        """Whether it is a full member: not halfway in, and not halfway out."""
+        """Returns whether the machine is a full member, and not halfway through joining or leaving."""
         halfway = f"join:{member.name}" in self.unfinished or f"leave:{member.name}" in self.unfinished
         return self.installed and bool(member.roles) and not halfway
 
@@ -129,7 +129,7 @@ class Step(Value):
     hosts: tuple[str, ...]
     """The inventory of this step, in order."""
     limit: tuple[str, ...] = ()
-    """Empty for all of `hosts`."""
+    """The hosts that the step is limited to. If empty, it runs on all of `hosts`."""
     vars: Variables = {}
     begins: tuple[str, ...] = ()
     ends: tuple[str, ...] = ()

@@ -28,7 +28,7 @@ class AdoptedReleaseProvider(dynamic.ResourceProvider):
         return dynamic.DiffResult(changes=False)
 
     def delete(self, id_: str, props: dict[str, Any]) -> None:
-        """For a release that leaves the file before that next update."""
+        """Uninstalls a release that was removed from the file before the real resource replaced this stand-in."""
         from kubestrata import toolchain
         from kubestrata.base.errors import KubestrataError
 
@@ -43,5 +43,5 @@ class AdoptedReleaseProvider(dynamic.ResourceProvider):
 
 
 def _outputs(props: dict[str, Any]) -> dict[str, Any]:
-    """They travel as text, since a dynamic provider is given no nulls."""
+    """Returns the release's outputs. They are passed as JSON text, since a dynamic provider is given no nulls."""
     return dict(json.loads(props["release"])) | {name: props[name] for name in ("release", "kubeconfig")}

@@ -26,6 +26,6 @@ class HostKeyProvider(dynamic.ResourceProvider):
         return dynamic.CreateResult(props["target"]["name"], props | {"key": key})
 
     def diff(self, _id: str, olds: Object, news: Object) -> dynamic.DiffResult:
-        """Only another machine is trusted anew; another way to the same one is not."""
+        """Scans the key again only if the machine is a different one, not if just the way to reach it changed."""
         changed = olds["machine"] != news["machine"]
         return dynamic.DiffResult(changes=changed, replaces=["machine"] if changed else [])

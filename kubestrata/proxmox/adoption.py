@@ -1,4 +1,4 @@
-"""VMs that something else made. Whatever the cluster file has no word on stays as it was found."""
+"""Adopts VMs that something else made. Whatever the cluster file does not mention stays as it was found."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from kubestrata.spec.vms.arguments import argument_names
 from kubestrata.spec.vms.keys import NIC_UNSET, VM_SETTINGS
 from kubestrata.spec.vms.setting import is_on, options
 
-# What a VM of our own making gets without being asked.
+# The arguments that kubestrata sets on its own VMs even though the cluster file does not ask for them.
 _HOUSE_STYLE = (
     *("description", "efi_disk", "operating_system", "scsi_hardware", "boot_orders", "cdrom", "serial_devices"),
     "hotplug",
@@ -28,7 +28,7 @@ _SPEEDS = {
 
 
 def as_found(inputs: dict[str, Any], machine: Machine) -> dict[str, Any]:
-    """Takes out of our usual arguments, before `extra` goes over them, all that would change the VM unasked."""
+    """Returns our usual arguments without those that would change the VM unasked. `extra` is merged in later."""
     live, adoption = machine.staying, machine.adoption
     assert live and adoption
     unsaid = {"agent": "agent" not in machine.vm.extra, "hostpcis": not machine.vm.pci}
@@ -60,7 +60,7 @@ def _disk_as_found(slot: str, disk: Disk) -> dict[str, Any]:
 
 
 def lost_disk_refusals(machine: Machine) -> Iterator[str]:
-    """To forget a disk, the provider rewrites all the others."""
+    """Yields the reasons why a detached disk cannot be dropped from state: the provider rewrites all the others."""
     assert machine.staying
     name, live = machine.node.name, machine.staying
     if others := [slot for slot, disk in live.disks.items() if not disk.belongs_to(live.guest.id)]:
@@ -76,7 +76,7 @@ def lost_disk_refusals(machine: Machine) -> Iterator[str]:
 
 
 def disk_changes(machine: Machine) -> dict[str, dict[str, Any]]:
-    """By slot. We make these ourselves: to change one disk, the provider rewrites them all, and wants a restart."""
+    """Returns the disk changes by slot. We make them, as the provider would rewrite all disks and want a restart."""
     assert machine.staying
     live, changing = machine.staying.disks, {each.field for each in machine.differences}
     changes: dict[str, dict[str, Any]] = {slot: {"size": size} for slot, size in machine.growth.items()}
@@ -99,14 +99,14 @@ def _addresses(config: dict[str, Any], dropped: list[str]) -> list[dict[str, Any
 
 
 def unsaid_arguments(inputs: dict[str, Any], machine: Machine) -> list[str]:
-    """The paths that the engine must ignore, or the provider's defaults would go over what the VM has."""
+    """Returns the paths that the engine must ignore, or the provider's defaults would overwrite the VM's settings."""
     assert machine.staying
     changing = {each.field for each in machine.differences}
     blocks = {"": ("", inputs), "cpu.": ("Cpu", inputs["cpu"]), "memory.": ("Memory", inputs["memory"])}
     paths = [] if "agent" in changing or set(machine.vm.extra.get("agent") or ()) - {"enabled"} else ["agent"]
     of_the_cpu = {field for field, row in VM_SETTINGS.items() if row.path[0] == "cpu"}
     if not changing & of_the_cpu and "cpu" not in machine.vm.extra:
-        paths.append("cpu")  # a VM with no word on its CPU would get the provider's default type
+        paths.append("cpu")  # a VM that sets no CPU type would get the provider's default
     if "initialization" in inputs and (machine.reruns_cloud_init or "initialization" in machine.vm.extra):
         blocks["initialization."] = ("Initialization", inputs["initialization"])
     else:
@@ -120,17 +120,17 @@ def unsaid_arguments(inputs: dict[str, Any], machine: Machine) -> list[str]:
 
 
 def readable(paths: list[str], live: LiveVm) -> list[str]:
-    """The engine copies what it ignores from state to the arguments, where the provider may reject its own reading.
+    """Adjusts the ignored paths. The engine copies their values from state, and the provider may reject those.
 
-    It reads a missing OS type as an empty one. Within a block that is not given nothing is copied, and the provider
-    still ignores the path. The MAC addresses are the guest agent's, and never differ.
+    The provider reads a missing OS type as an empty one, which it then rejects. Nothing is copied within a block that
+    is not given, yet the path is still ignored. The MAC addresses come from the guest agent, and never differ.
     """
     instead = {} if "ostype" in live.config else {"operating_system": "operating_system.type"}
     return [instead.get(path, path) for path in paths if path != "mac_addresses"]
 
 
 def refusals(machine: Machine, inputs: dict[str, Any], datacenter: Datacenter) -> Iterator[str]:
-    """The engine would import a VM that differs, and change it in the same run."""
+    """Yields the reasons not to adopt a VM. The engine would import one that differs and change it in the same run."""
     live, name = machine.staying, machine.node.name
     assert live
     found = {
@@ -177,7 +177,7 @@ def refusals(machine: Machine, inputs: dict[str, Any], datacenter: Datacenter) -
 
 
 def bears_a_mark(description: str) -> bool:
-    """Of any stack."""
+    """Returns whether a VM's notes contain the owner mark of any kubestrata stack."""
     return bool(re.search(r"kubestrata:[-\w]+:[-\w.]+:", description))
 
 

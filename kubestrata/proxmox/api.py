@@ -45,7 +45,7 @@ class ProxmoxApi:
         self._client.close()
 
     def certificate(self) -> bytes | None:
-        """The server's, in DER."""
+        """Returns the server's certificate in DER form, or None if the request fails."""
         with contextlib.suppress(httpx.HTTPError), self._client.stream("GET", "/version") as response:
             return bytes(response.extensions["network_stream"].get_extra_info("ssl_object").getpeercert(True))
         return None

@@ -21,7 +21,7 @@ TOKEN_VARIABLE = "PROXMOX_VE_API_TOKEN"
 class ProxmoxConnection:
     endpoint: str
     ca_file: str | None = None
-    """Relative to the project's root."""
+    """The path of the CA certificate, relative to the project's root."""
     insecure: bool = False
 
     @classmethod
@@ -58,6 +58,6 @@ def ca_variable(cluster: str) -> str:
 
 
 def trust_variables(spec: Spec) -> dict[str, str]:
-    """The provider has no argument for a CA, so the engine hands it this variable as SSL_CERT_FILE."""
+    """Returns the variable with the CA's path. The provider has no CA argument, and gets this as SSL_CERT_FILE."""
     file = spec.cluster.proxmox.ca_file if spec.cluster.proxmox else None
     return {ca_variable(spec.name): str(_authority(spec.root, file))} if file else {}

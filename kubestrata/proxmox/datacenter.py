@@ -1,4 +1,4 @@
-"""One read-only look at a Proxmox cluster. Nothing is asked twice."""
+"""A read-only view of a Proxmox cluster, which caches the API's answers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class Datacenter:
 
     @cached_property
     def guests(self) -> dict[int, Guest]:
-        """Those that the token may see."""
+        """The VMs and containers that the token may see, by id."""
         return {
             row["vmid"]: Guest(
                 id=row["vmid"],
@@ -57,7 +57,7 @@ class Datacenter:
         }
 
     def is_free(self, vm_id: int) -> bool:
-        """Unlike `guests`, this knows of the VMs that the token may not see."""
+        """Returns whether the id is unused. Unlike `guests`, this covers the VMs that the token may not see."""
         try:
             self.api.get("/cluster/nextid", vmid=vm_id)
         except ApiError as error:
@@ -70,13 +70,13 @@ class Datacenter:
         return LiveVm(guest, self.ask(f"{guest.path}/config"))
 
     def upcoming_and_in_effect(self, guest: Guest) -> tuple[LiveVm, LiveVm]:
-        """The VM with and without the changes that wait for a restart."""
+        """Returns the VM twice: with the changes that wait for a restart, and without them."""
         rows = self.ask(f"{guest.path}/pending")
         upcoming = {row["key"]: row.get("pending", row.get("value")) for row in rows if not row.get("delete")}
         return LiveVm(guest, upcoming), LiveVm(guest, {row["key"]: row["value"] for row in rows if "value" in row})
 
     def is_agent_silent(self, guest: Guest) -> bool:
-        """False also if the token may not ask."""
+        """Returns whether the guest agent fails to answer. Returns False if the token may not ask it."""
         try:
             self.api.get(f"{guest.path}/agent/network-get-interfaces")
         except ApiError as error:
@@ -100,7 +100,7 @@ class Datacenter:
         return {row["iface"]: row["type"] for row in self.ask(f"/nodes/{host}/network", type="any_bridge")}
 
     def await_creation(self, guest: Guest, tell: Callable[[str], None]) -> None:
-        """A clone goes on in Proxmox after the run that asked for it was killed."""
+        """Waits for the task that has locked the VM. A clone goes on after the run that started it was killed."""
 
         def over() -> bool:
             # A clone's task bears the template's id, so any such task on the host may be the one.

@@ -1,4 +1,4 @@
-"""What may not be done to a VM that stays."""
+"""Refusals and warnings about changes to an existing VM that the update keeps."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def refusals(machine: Machine) -> Iterator[str]:
         if slot in sizes and sizes[slot] < least:
             yield f"{slot} of {name} cannot shrink to {sizes[slot]}Gi. Declare {key}: {disk.gib}Gi or more."
     listed = machine.tracked.slots if machine.tracked else tuple(live.disks)
-    if machine.adoption and machine.record:  # the provider is kept off its disks
+    if machine.adoption and machine.record:  # the provider does not manage an adopted VM's disks
         listed = tuple(slot for slot in live.disks if size_field(slot, machine.boot_slot) in machine.record.settings)
     undeclared = [slot for slot in live.disks if slot not in sizes]
     for slot in undeclared:

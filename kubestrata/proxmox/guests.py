@@ -34,15 +34,15 @@ class Disk:
     storage: str
     bytes: int
     options: dict[str, str] = field(default_factory=dict, compare=False)
-    """With the volume as `file`."""
+    """The drive's options in Proxmox. The volume is under the key `file`."""
 
     def belongs_to(self, vm_id: int) -> bool:
-        """Not a device of the host, nor a volume that a CSI driver has attached."""
+        """Returns whether this is the VM's own volume, not a host device or a volume that a CSI driver attached."""
         return bool(re.search(rf"[:/]vm-{vm_id}-", self.options["file"]))
 
     @property
     def gib(self) -> int:
-        """The least size that may be declared for it."""
+        """The size rounded up to whole GiB, which is the least that may be declared for the disk."""
         return math.ceil(self.bytes / 2**30)
 
 
@@ -60,7 +60,7 @@ def size_in_bytes(size: str) -> int:
 class LiveVm:
     guest: Guest
     config: dict[str, Any]
-    """With the changes that wait for a restart."""
+    """The VM's configuration. As Proxmox normally reports it, it includes the changes that wait for a restart."""
 
     @cached_property
     def disks(self) -> dict[str, Disk]:
@@ -78,18 +78,18 @@ class LiveVm:
 
     @property
     def address(self) -> str | None:
-        """The static address that cloud-init gives it."""
+        """The static address that cloud-init gives the VM, if any."""
         address, static, _ = options(self.config.get("ipconfig0", ""), "").get("ip", "").partition("/")
         return address if static else None
 
     @property
     def identity(self) -> str:
-        """What a migration or a restore keeps, and no other VM has."""
+        """The SMBIOS UUID, or else the first MAC address. It is unique, and survives a migration or a restore."""
         uuid = options(self.config.get("smbios1", ""), "").get("uuid")
         mac = re.search(r"(\w\w:){5}\w\w", self.config.get("net0", ""))
         return (uuid or (mac[0] if mac else "")).lower()
 
     def setting(self, field: str) -> Any:
-        """The value of a row in the table of VM keys."""
+        """Returns the VM's value for a field of `VM_SETTINGS`."""
         row = VM_SETTINGS[field]
         return row.value_in(self.config) if row.config else getattr(self.guest, field)

@@ -25,14 +25,14 @@ def _kinds(field: str | None) -> tuple[str, ...]:
 def last_change(
     datacenter: Datacenter, vm_id: int, hosts: Iterable[str], field: str | None
 ) -> tuple[str, str] | tuple[None, None]:
-    """The user and the time. Others' tasks show only to a token with Sys.Audit on the host."""
+    """Returns who last changed the field, and when. Other users' tasks show only with Sys.Audit on the host."""
     kinds, tasks = _kinds(field), []
     for host in filter(datacenter.is_online, set(hosts) if kinds else ()):
         with contextlib.suppress(ApiError):
             tasks += datacenter.ask(f"/nodes/{host}/tasks", vmid=str(vm_id), limit="500")[::-1]
     done = [task for task in tasks if task["type"] in kinds and task.get("status", "").startswith(("OK", "WARNINGS"))]
     last = max(reversed(done), key=lambda task: task["starttime"], default=None)
-    if not last or last["type"] in _STARTS:  # it has run since, and a guest that powers itself off leaves no task
+    if not last or last["type"] in _STARTS:  # started since; a guest that powers itself off leaves no task
         return None, None
     user = last["upid"].split(":")[7]  # with the token's name, which the row's own field lacks
     if user == datacenter.api.token_id and field not in (None, "running"):

@@ -48,12 +48,12 @@ def vm_inputs(machine: Machine, ssh: Ssh, description: object, image: object = N
         inputs = adoption.as_found(inputs, machine)
     inputs = without_nulls(extra.merge(inputs, vm.extra))
     kept = {field: value for field, value in machine.left_alone.items() if not re.fullmatch(r"disk|.*size", field)}
-    settings.with_live_values(inputs, machine.boot_slot, kept)  # `Machine.sizes` has seen to the sizes
+    settings.with_live_values(inputs, machine.boot_slot, kept)  # `Machine.sizes` already keeps the live sizes
     return dict(without_nulls(inputs))
 
 
 def network_devices(machine: Machine, declared: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """With what stays as it is spelt out. The provider plans an update for any difference here, even an ignored one."""
+    """Returns the NICs with kept values spelt out, as the provider plans an update even for an ignored difference."""
     config = machine.staying.config if machine.staying else {}
     devices = []
     for number in itertools.count():
@@ -73,7 +73,7 @@ def _has_gap(machine: Machine) -> bool:
 
 
 def ignored_changes(machine: Machine, inputs: dict[str, Any] | None = None) -> list[str]:
-    """Paths in the engine's spelling. None for a VM that is yet to be made. An adopted one's depend on its `inputs`."""
+    """Returns the camelCase paths for the engine to ignore: none for a new VM. An adopted VM's depend on `inputs`."""
     live, vm = machine.staying, machine.vm
     if not live:
         return []
@@ -101,7 +101,7 @@ def ignored_changes(machine: Machine, inputs: dict[str, Any] | None = None) -> l
 
 
 def every_argument(live: LiveVm) -> list[str]:
-    """To be ignored. The provider knows no `*`, and would put its defaults over what an imported VM has."""
+    """Lists all arguments to ignore. The provider knows no `*`, and its defaults would overwrite an imported VM."""
     return _spelt(adoption.readable(argument_names(""), live))
 
 
@@ -123,7 +123,7 @@ def _has_efi(machine: Machine) -> bool:
 
 
 def _listed(machine: Machine) -> list[str]:
-    """The disks that the provider knows, in its order."""
+    """Returns the slots of the disks that the provider already knows, in the order of its list."""
     if not machine.staying:
         return []
     known = machine.tracked.slots if machine.tracked and machine.fate is Fate.KEEP else machine.staying.disks
@@ -131,7 +131,7 @@ def _listed(machine: Machine) -> list[str]:
 
 
 def _slots(machine: Machine) -> list[str]:
-    """New disks go last: the provider matches by position, and would give one the volume of its neighbour."""
+    """Returns all disk slots, new ones last. The provider matches by position, and would otherwise mix up volumes."""
     return list(dict.fromkeys([*_listed(machine), *sorted(machine.sizes, key=slot_order)]))
 
 

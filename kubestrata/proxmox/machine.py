@@ -14,7 +14,7 @@ from kubestrata.spec.vms.keys import DISK_SLOT, Vm
 
 
 def is_declarable(slot: str, disk: Disk, vm_id: int) -> bool:
-    """As a data disk: not one on another bus, passed through, or a CSI driver's."""
+    """Whether the file can declare this data disk: not if it is on another bus, passed through or a CSI volume."""
     return bool(re.fullmatch(DISK_SLOT, slot) and disk.belongs_to(vm_id))
 
 
@@ -22,11 +22,11 @@ class Fate(Enum):
     CREATE = auto()
     KEEP = auto()
     ADOPT = auto()
-    """This stack made it, but the run was killed before state learned of it; or it comes with an adopted cluster."""
+    """The VM is not in state: this stack made it in a run that was killed, or it comes with an adopted cluster."""
     REDO = auto()
     """A bare clone that a killed run left outside state. It never booted, and is deleted first."""
     REPLACE = auto()
-    """It is in state, and either its generation has risen or it never became more than a bare clone."""
+    """The VM is in state, and either its generation has risen or it never became more than a bare clone."""
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,14 @@ class Machine:
     tracked: Tracked | None = None
     live: LiveVm | None = None
     source: Source | None = None
-    """Set unless the live VM stays."""
+    """The template or image that the VM is made from. None if the live VM stays."""
     rules: tuple[Ignore, ...] = ()
     differences: tuple[SettingDifference, ...] = ()
-    """Between the file and the VM that stays, but for those that are left alone."""
+    """The differences between the file and the VM that stays, except those in `left_alone`."""
     outside: tuple[SettingDifference, ...] = ()
-    """Those of them that no edit of the file explains."""
+    """The `differences` that come from a change in Proxmox, not from an edit of the file."""
     stale: tuple[SettingDifference, ...] = ()
-    """What the VM runs with until it restarts, where no edit of the file asks for that restart."""
+    """Differing settings that the VM runs with until it restarts, if no edit of the file causes that restart."""
     left_alone: Settings = field(default_factory=dict)
     """The live values of outside changes that `drift.ignore` covers."""
 
@@ -63,13 +63,13 @@ class Machine:
 
     @property
     def has_lost_disks(self) -> bool:
-        """The provider's list of disks has a gap, and has to be given anew: it rejects its own reading of it."""
+        """Whether a disk in state was detached. The provider rejects its own list with a gap, so we give it anew."""
         tracked, live = self.tracked, self.staying
         return bool(tracked and live and (tracked.has_holes or set(tracked.slots) - set(live.disks)))
 
     @property
     def is_untouched(self) -> bool:
-        """An adopted VM that is as declared. The provider is kept off it, having other spellings for what is there."""
+        """Whether an adopted VM is as declared. If so we keep the provider off it, as it spells values differently."""
         is_edited = self.record is not None and self.record.adoption != self.adoption
         if not self.adoption or is_edited or self.dropped_settings or self.has_lost_disks:
             return False
@@ -91,7 +91,7 @@ class Machine:
 
     @property
     def basis(self) -> LiveVm | None:
-        """What the declared settings are laid over: the VM itself, or its template."""
+        """The VM that the declared settings are applied on top of: the live VM itself, or its template."""
         return self.source.template if isinstance(self.source, Clone) else self.staying
 
     @property
@@ -121,7 +121,7 @@ class Machine:
 
     @property
     def storages(self) -> dict[str, str]:
-        """As declared, which counts only for a disk that is yet to be made."""
+        """The declared storage of each slot. It takes effect only for a disk that is yet to be made."""
         default = self.vm.storage
         return {self.boot_slot: default} | {slot: disk.storage or default for slot, disk in self.vm.disks.items()}
 
@@ -132,7 +132,7 @@ class Machine:
 
     @property
     def early_growth(self) -> dict[str, int]:
-        """The provider will not grow a running VM's disk in an update that needs a restart, so we do that first."""
+        """The disks that we grow first, as the provider won't on a running VM in an update that needs a restart."""
         live = self.staying
         if not live or not live.guest.running or self.adoption:
             return {}
@@ -141,7 +141,7 @@ class Machine:
 
     @property
     def dropped_settings(self) -> list[str]:
-        """Network settings that left the file. The provider would leave them on the VM."""
+        """The network settings that were removed from the file. The provider would leave them on the VM."""
         if not self.staying or not self.record or (self.adoption and not self.adoption.addressed):
             return []
         return sorted((self.record.network.keys() - self.wanted.network.keys()) & self.staying.config.keys())

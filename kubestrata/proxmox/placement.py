@@ -10,7 +10,7 @@ _SPREAD_ROLES = ("etcd", "control-plane")
 
 
 def place(nodes: Sequence[Node], settled: Mapping[str, str]) -> dict[str, str]:
-    """The host of each node that has a VM, whatever the nodes' order.
+    """Returns the host of each node that has a VM. The result does not depend on the order of the nodes.
 
     etcd and control-plane nodes go where the fewest of their kind are; a pool's other nodes go by their number.
     """
@@ -37,14 +37,14 @@ def _best_host(node: Node, placed: Sequence[tuple[Node, str]]) -> str:
 
 
 def on_host(node: Node, host: str, *, zoned: bool = True) -> Node:
-    """The node with its host, which is also its zone unless it declares one."""
+    """Returns the node placed on `host`. If `zoned`, the host is also its zone label, unless it declares one."""
     assert node.vm
     zone = {ZONE_LABEL: host} if zoned and {"control-plane", "worker"}.intersection(node.roles) else {}
     return node.model_copy(update={"vm": node.vm.model_copy(update={"host": host}), "labels": zone | node.labels})
 
 
 def quorum_warnings(nodes: Sequence[Node]) -> Iterator[str]:
-    """A lone member is no surprise to anyone, so only a cluster that looks redundant is warned about."""
+    """Warns if losing one host loses etcd's quorum or the control plane. A single member is obvious, and exempt."""
     for role, loss in (("etcd", "etcd's quorum"), ("control-plane", "the whole control plane")):
         members = [node for node in nodes if role in node.roles]
         needed = len(members) // 2 + 1 if role == "etcd" else 1

@@ -37,5 +37,5 @@ def _status(api: ProxmoxApi, vm_id: int) -> str:
 
 
 def _await_status(api: ProxmoxApi, vm_id: int, status: str) -> None:
-    """Under HA the task only files a request, and the VM may come back on another host."""
+    """Waits for the status. Under HA the task only files a request, and the VM may come back on another host."""
     wait(lambda: _status(api, vm_id) == status, f"VM {vm_id} being {status}", 2 * SHUTDOWN_SECONDS)

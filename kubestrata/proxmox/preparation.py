@@ -9,7 +9,7 @@ from kubestrata.proxmox.machine import Fate, Machine
 
 
 def before_create(api: ProxmoxApi, machine: Machine) -> None:
-    """The provider takes "already exists" for success, and would go on to configure, or delete, the VM there."""
+    """Ensures the id is free: the provider takes "already exists" for success, and would alter or delete that VM."""
     name, vm_id = machine.node.name, machine.wanted.vm_id
     if machine.staying:
         raise Refused(f"this update would replace the VM of {name}. Only a higher generation does that.")
@@ -22,7 +22,7 @@ def before_create(api: ProxmoxApi, machine: Machine) -> None:
 
 
 def change_disks(api: ProxmoxApi, machine: Machine) -> None:
-    """Of an adopted VM."""
+    """Adds and grows the disks of an adopted VM, and sets their backup flags, directly through the API."""
     assert machine.live
     path = machine.live.guest.path
     for slot, change in disk_changes(machine).items():

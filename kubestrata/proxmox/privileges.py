@@ -27,7 +27,7 @@ class Grant:
     role: str
 
     def command(self, token_id: str) -> str:
-        """For the user too: a token with privilege separation has only what both have."""
+        """Returns the command that grants this to token and user: a privilege-separated token has what both have."""
         holders = f"--users {shlex.quote(token_id.partition('!')[0])} --tokens {shlex.quote(token_id)}"
         grant = f"pveum acl modify {self.path} --roles {self.role} {holders}"
         is_ours = self.role.startswith("Kubestrata")
@@ -35,7 +35,7 @@ class Grant:
 
 
 def missing_grants(datacenter: Datacenter, vms: Sequence[Vm]) -> dict[Grant, list[str]]:
-    """Each with the privileges of its role that the token lacks. The VMs have their hosts."""
+    """Maps each missing grant to the privileges that the token lacks. The VMs must already have their hosts."""
     missing: dict[Grant, list[str]] = {}
     for vm in vms:
         for grant, paths in _needs(datacenter, vm):
@@ -50,8 +50,8 @@ def _held(datacenter: Datacenter, path: str) -> set[str]:
 
 
 def _needs(datacenter: Datacenter, vm: Vm) -> Iterator[tuple[Grant, list[str]]]:
-    """Each grant, with the paths at which having its privileges will do."""
-    # Not on /vms/ID: Proxmox drops that entry along with the VM, so the next generation would lack it.
+    """Yields each grant that the VM needs, with the paths on which holding its privileges is enough."""
+    # The grant is not made on /vms/ID: Proxmox drops that entry with the VM, so the next generation would lack it.
     pools = [f"/pool/{vm.pool}"] if vm.pool else []
     yield Grant(pools[0] if pools else "/vms", "KubestrataVM"), [f"/vms/{vm.id}", *pools]
     storages = {vm.storage, *(disk.storage or vm.storage for disk in vm.disks.values())}
@@ -69,7 +69,7 @@ def _needs(datacenter: Datacenter, vm: Vm) -> Iterator[tuple[Grant, list[str]]]:
 
 
 def _bridge(datacenter: Datacenter, vm: Vm, name: str, vlan: object) -> Iterator[tuple[Grant, list[str]]]:
-    # A VNet's path depends on its zone, and Proxmox lists one only to those who have access to it.
+    # VNets are skipped: their path depends on their zone, and Proxmox lists one only if the token has access to it.
     if not (vm.host and datacenter.is_online(vm.host) and datacenter.bridges(vm.host).get(name) == "vnet"):
         path = f"/sdn/zones/localnetwork/{name}"
         yield Grant(path, "PVESDNUser"), [f"{path}/{vlan}" if vlan else path]

@@ -13,12 +13,12 @@ from kubestrata.spec.cluster import Cluster
 
 
 def is_place(field: str) -> bool:
-    """`up` never moves a VM or a disk."""
+    """Returns whether the field says where a VM or a disk is. `up` never moves either."""
     return field == "host" or field.endswith("storage")
 
 
 def advice(difference: SettingDifference, vm_id: int, boot: str) -> str:
-    """Empty exactly when `up` undoes this outside change."""
+    """Returns how the user can resolve an outside change, or an empty string exactly when `up` undoes it."""
     field, declared, live = difference.field, difference.declared, difference.live
     slot = field.split(".")[1] if field.startswith("disks.") else boot
     is_size = field == settings.size_field(slot, boot)
@@ -69,12 +69,12 @@ def reconcile(machine: Machine, cluster: Cluster, in_effect: LiveVm | None) -> M
         return bool(settings.value_of(applied, found.field) == found.declared)
 
     def counts(found: SettingDifference) -> bool:
-        """An edit of the file is carried out even where a rule covers the field."""
+        """Whether to act on a difference. An edit of the file is applied even if `drift.ignore` covers it."""
         return not (machine.ignores(found.field) and is_outside(found))
 
     for field in filter(is_place, declared.keys() & applied.keys() & live.keys()):
         if not is_declared_now(machine, declared, SettingDifference(field, applied[field], live[field])):
-            declared[field] = applied[field]  # so a move stays a finding until the file says so, or it is undone
+            declared[field] = applied[field]  # a move stays a finding until it is declared or undone
     found = list(settings.differences(declared, live))
     running = settings.from_proxmox(in_effect, boot, adopted=adopted) if in_effect else declared
     stale = [each for each in settings.differences(declared, running) if counts(each)]

@@ -18,7 +18,7 @@ OWNER = "owner"
 
 @dataclass(frozen=True)
 class Adoption:
-    """Of a VM that something else made."""
+    """What state remembers about an adopted VM, which is one that something else made."""
 
     identity: str
     addressed: bool
@@ -37,7 +37,7 @@ class VmRecord:
     network: dict[str, str]
     fixed: dict[str, str]
     applied: str = ""
-    """Its settings, in JSON, which keeps nulls and whole numbers as they are."""
+    """The settings as last applied. They are saved as JSON text, which keeps nulls and whole numbers as they are."""
     boot: str = ""
     repairs: int = 0
     adoption: Adoption | None = None
@@ -54,7 +54,7 @@ class VmRecord:
 
     @classmethod
     def read(cls, name: str, saved: dict[str, Any]) -> Self:
-        """A record without a number is of format 1."""
+        """Reads a saved record. One without a format number is of format 1."""
         require_known_format(f"the state of vm/{name}", "VM record", saved.get("format", 1), FORMAT)
         network, fixed = saved.get("network") or {}, saved.get("fixed") or {}
         return cls(
@@ -73,11 +73,11 @@ class Tracked:
 
     vm_id: int
     slots: tuple[str, ...]
-    """Its disks, in the order of its list."""
+    """The slots of the VM's disks, in the order of the provider's list."""
     as_imported: bool = False
-    """The provider has never been given our arguments for it."""
+    """Whether the VM was only imported, so that the provider has never been given our arguments for it."""
     has_holes: bool = False
-    """A refresh has left an empty place in that list, where a disk was detached."""
+    """Whether a refresh has left an empty place in the provider's list of disks, where one was detached."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class SavedVms:
     """What a stack's state holds of its VMs, by node name."""
 
     owner: str | None = None
-    """Made up when the stack gets its first VM, and written into each VM's notes."""
+    """An id that is generated when the stack gets its first VM, and written into each VM's notes."""
     records: dict[str, VmRecord] = field(default_factory=dict)
     tracked: dict[str, Tracked] = field(default_factory=dict)
 
@@ -105,7 +105,7 @@ class SavedVms:
         return self.owner is not None and owner_line(self.owner, name) in str(live.config.get("description", ""))
 
     def is_own(self, live: LiveVm, name: str) -> bool:
-        """People do rewrite a VM's notes, and those of an adopted one never get the mark."""
+        """Whether this is the node's VM. The mark may be missing: people edit notes, and adopted VMs never get it."""
         record = self.records.get(name)
         if not record or self.has_marked(live, name):
             return self.has_marked(live, name)

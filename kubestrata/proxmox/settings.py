@@ -57,7 +57,7 @@ def _nic_prefix(number: int) -> str:
 
 
 def _disk_fields(slot: str, boot: str) -> dict[str, str]:
-    """By the provider's names."""
+    """Maps the provider's argument names for a disk to the field names that `drift` shows."""
     if slot == boot:
         return {"size": "disk", "datastore_id": "storage"}
     return {"size": f"disks.{slot}.size", "datastore_id": f"disks.{slot}.storage", "backup": f"disks.{slot}.backup"}
@@ -72,7 +72,7 @@ def size_field(slot: str, boot: str) -> str:
 
 
 def _arguments(inputs: Mapping[str, Any], boot: str) -> dict[str, tuple[KeyPath, Setting | None]]:
-    """For each field, its place in these arguments, and its row if it has one."""
+    """Maps each field to its path in the provider's arguments, and to its `Setting` if it has one."""
     table: dict[str, tuple[KeyPath, Setting | None]] = {field: (row.path, row) for field, row in _WHOLE_VM.items()}
     for index, disk in enumerate(inputs["disks"]):
         fields = _disk_fields(disk["interface"], boot)
@@ -94,7 +94,7 @@ def compared_arguments(inputs: Mapping[str, Any], boot: str) -> set[KeyPath]:
 
 
 def from_inputs(inputs: Mapping[str, Any], boot: str, cloud_init: Collection[str], *, adopted: bool) -> Settings:
-    """What the arguments demand. `cloud_init` has the keys of Proxmox that the file sets; the rest is inherited."""
+    """Returns the settings that the arguments ask for. Cloud-init keys not in `cloud_init` count as inherited."""
     settings = {}
     for field, (path, row) in _arguments(inputs, boot).items():
         if (value := dig(inputs, *path)) is not None:
@@ -134,7 +134,7 @@ def _values(rows: Mapping[str, Setting], config: Mapping[str, Any], prefix: str 
 
 
 def _nic_options(text: str) -> dict[str, Any]:
-    """Proxmox writes the model as the key of the MAC address."""
+    """Parses a network device's options. Proxmox writes the model as the key of the MAC address."""
     nic = options(text, "model")
     return nic | {"model": next(filter(_NIC_MODELS.fullmatch, nic), nic.get("model"))}
 
@@ -159,7 +159,7 @@ def _devices(settings: Settings) -> dict[str, Settings]:
 
 
 def differences(declared: Settings, live: Settings) -> Iterator[SettingDifference]:
-    """A device that is missing or added is one difference. Disks that others attach are none."""
+    """Yields the differences. A missing or added device counts as one, and disks that others attach are ignored."""
     ours, theirs = _devices(declared), _devices(live)
     exclusive = ("nics", "pci") if any(name.startswith("pci") for name in ours) else ("nics",)
     for field, value in declared.items():
@@ -172,12 +172,12 @@ def differences(declared: Settings, live: Settings) -> Iterator[SettingDifferenc
 
 
 def value_of(settings: Settings, field: str) -> Any:
-    """Of a field or a whole device."""
+    """Returns the value of a field, or all values of a device if `field` names one, such as `nics.net1`."""
     return settings[field] if field in settings else _devices(settings).get(field)
 
 
 def with_live_values(inputs: dict[str, Any], boot: str, kept: Settings) -> None:
-    """Makes the arguments ask for what the VM has. Devices that came or went are not dealt with here."""
+    """Writes the live values in `kept` into the arguments. Added or removed devices are not handled here."""
     for field, (path, _) in _arguments(inputs, boot).items():
         if field in kept and (holder := dig(inputs, *path[:-1])) is not None:
             holder[path[-1]] = kept[field]

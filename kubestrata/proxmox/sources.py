@@ -17,7 +17,7 @@ CLOUD_INIT_SLOT = "ide2"
 class Clone:
     template: LiveVm
     storage: str | None
-    """None keeps the template's storage; the provider then moves the disk."""
+    """The storage to clone to. With None, the clone lands on the template's, and the provider then moves the disk."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ Source = Clone | Download
 
 
 def find_source(datacenter: Datacenter, vm: Vm, host: str) -> Source:
-    """Raises `Refused` with reasons that leave out the node's name, so that like VMs give one."""
+    """Returns what the VM is made from. Refusals omit the node's name, so that those of similar VMs merge into one."""
     require_online(datacenter, host)
     if not vm.template and not vm.image:
         raise Refused(f"there is no VM {vm.id} to adopt. Correct the id; for a new VM, give proxmox.template or image.")

@@ -62,7 +62,7 @@ class Surveyor:
             result.refusals += guards.refusals(machine)
             result.warnings += guards.warnings(machine)
             if machine.live and machine.fate is Fate.REPLACE:
-                hosts[name] = machine.live.guest.host  # its zone, while it waits for its turn
+                hosts[name] = machine.live.guest.host  # it keeps its zone until it is replaced
         nodes = [result.machines[node.name].node if node.name in result.machines else node for node in nodes]
         # A new zone label would change where pods and volumes may go.
         adopted = {name for name, machine in result.machines.items() if _is_adopted(machine)}
@@ -97,7 +97,7 @@ class Surveyor:
         self.tracked_vm(name)
 
     def _find(self, node: Node) -> Machine:
-        """The host is left empty where it is yet to be chosen."""
+        """Finds the node's VM and decides its fate. The host is left empty if it is yet to be chosen."""
         wanted = VmRecord.of(self.cluster, node)
         record, tracked = self.memory.records.get(node.name), self.memory.tracked.get(node.name)
         machine = Machine(node, Fate.CREATE, "", wanted, record, tracked)
@@ -139,7 +139,7 @@ class Surveyor:
         return machine
 
     def _adoptable(self, vm_id: int) -> LiveVm | None:
-        """A VM of no stack's making. Whether it is the node's own is for the comparison to say."""
+        """Returns the VM with this id if no stack made it. A later comparison decides whether it is the node's."""
         guest = self.datacenter.guests.get(vm_id) if self.cluster.adopted else None
         if not guest or guest.is_container or guest.is_template or not self.datacenter.is_online(guest.host):
             return None
@@ -190,7 +190,7 @@ class Surveyor:
         return live
 
     def _untracked_vm(self, name: str, vm_id: int) -> LiveVm | None:
-        """None if the id is free. A VM there must bear this stack's mark."""
+        """Returns the untracked VM with this id, or None if the id is free. Refuses one without this stack's mark."""
         guest = self.datacenter.guests.get(vm_id)
         if not guest:
             if self.datacenter.is_free(vm_id):
@@ -221,7 +221,7 @@ class Surveyor:
 
 
 def _is_adopted(machine: Machine) -> bool:
-    """Also while it waits for its replacement."""
+    """Returns whether the node's live VM is an adopted one, even if that VM is waiting to be replaced."""
     return bool(machine.adoption or (machine.live and machine.record and machine.record.adoption))
 
 
@@ -232,7 +232,7 @@ def _adoption(live: LiveVm) -> Adoption:
 
 
 def require_own_vms(spec: Spec, secrets: Secrets, saved: Snapshot) -> None:
-    """The guard of `destroy`. The provider knows a VM by its id alone, and would delete whichever has that id now."""
+    """Refuses a `destroy` if a VM id in state now belongs to another VM, which the provider would delete."""
     memory = SavedVms.read(saved)
     if not spec.cluster.proxmox:
         return

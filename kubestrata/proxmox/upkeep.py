@@ -13,7 +13,7 @@ from kubestrata.spec.vms.setting import settings_of
 
 class RepairedNode(Node):
     repairs: int = 0
-    """How often its VM had to restart to be rid of an outside change. One more rolls a restart."""
+    """How often the VM had to restart to undo an outside change. Raising it causes another restart."""
 
     @classmethod
     def of(cls, node: Node, repairs: int) -> "RepairedNode":
@@ -34,7 +34,7 @@ def cloud_init_network(node: Node) -> dict[str, str]:
 
 
 def restart_digest(cluster: Cluster, node: Node) -> str:
-    """Changes exactly when a setting changes that the VM takes up only at a restart."""
+    """Returns a digest that changes exactly when a setting changes that takes effect only at a restart."""
     if not (vm := node.vm):
         return ""
     # Unset values are left out, so that a key added by a later release restarts nothing.
@@ -56,7 +56,7 @@ def _needing_restart(keys: Model) -> dict[str, Any]:
 
 
 def _of_device(keys: Model) -> Any:
-    """Saved digests were made of a device's one value, or of a list of its values, and that has to stay so."""
+    """Returns a device's restart settings as one bare value or a list. Saved digests depend on this shape."""
     first, *rest = _needing_restart(keys).values()
     return [first, *rest] if (rest := [value for value in rest if value is not None]) else first
 

@@ -21,7 +21,7 @@ from kubestrata.spec.project import Project
 
 
 def _callers() -> list[psutil.Process]:
-    """The provider, the engine and our CLI. Once one of them is gone, nobody would record what this run does."""
+    """Returns the provider, engine and CLI processes. If one ends, nobody would record what this run does."""
     parents, channel = psutil.Process().parents(), to_cli()
     engine = next((index for index, parent in enumerate(parents) if parent.name() == "pulumi"), 0)
     return parents[: engine + 1] + [parent for parent in parents if channel and parent.pid == channel.cli_pid]

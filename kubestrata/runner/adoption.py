@@ -24,10 +24,10 @@ _MOST_SHOWN = 40
 
 
 def rehearse(project: Project, record: ClusterRecord, secrets: Secrets, *, retry: bool) -> None:
-    """Before the stack has saved anything, so that a difference leaves no trace and no VM is taken over."""
+    """Compares cluster and file before the stack saves anything, so a mismatch leaves no trace and adopts no VM."""
     job = Job(record, _host_keys(record, secrets), cluster_id="")
     with open_live(project, job, secrets, lambda _: None) as live:
-        # The state's id is not known here, so on a retry only the command can tell whose a mark is.
+        # The state's id is unknown here, so on a retry only the command resource can tell whose claim a machine has.
         _examine(live, marks=not retry)
 
 
@@ -112,7 +112,7 @@ def _questions(live: LiveCluster, member: Member) -> dict[str, str]:
 
 
 def _machine(live: LiveCluster, member: Member, answer: Mapping[str, str], *, marks: bool) -> Iterator[str]:
-    """A marked machine may later be wiped, so it has to be the very node that the file takes it for."""
+    """Yields how a machine differs from its declared node. It must be that node: once marked, it may be wiped."""
     name = member.name
     if marks and answer["claim"] and answer["claim"].split()[0] != live.job.cluster_id:
         file = _claim_file(live, member)

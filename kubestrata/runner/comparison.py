@@ -31,7 +31,7 @@ _RUNTIMES = {"containerd": "containerd", "cri-o": "crio", "docker": "docker"}
 
 
 def _unlike(what: str, live: Any, declared: Any, way: str) -> Iterator[str]:
-    """A declared value that is None is a template, and is not compared."""
+    """Yields a message if the values differ. A declared None stands for a template, and is not compared."""
     if declared is not None and str(live) != str(declared):
         yield f"{what} is {live}, and the file makes it {declared}. {way}."
 
@@ -42,7 +42,7 @@ class ClusterComparison:
     checkout: Checkout
     kube: Kube
     answers: Mapping[str, Mapping[str, str]]
-    """What each machine said of itself."""
+    """The output of each command that was run on the machines, by machine and then by question."""
 
     @property
     def first(self) -> Member:
@@ -64,7 +64,7 @@ class ClusterComparison:
         yield from self._network()
 
     def _node(self, member: Member, node: Object, findings: list[Finding]) -> Iterator[str]:
-        """Beyond the findings, an adoption has to ask about what only an install sets: roles, address and runtime."""
+        """Yields a node's label and taint findings, and compares what only an install sets: roles, IP, runtime."""
         name, labels, taints = member.name, node["metadata"].get("labels", {}), node["spec"].get("taints", [])
         if (_CONTROL_PLANE in labels) != member.is_control_plane:
             yield f"{name} is {'not ' * member.is_control_plane}a control-plane node. Correct its roles."
@@ -88,11 +88,11 @@ class ClusterComparison:
             yield from self._component(member, "containerd", version, "containerd_archive_checksums")
 
     def _component(self, member: Member, name: str, text: str, table: str) -> Iterator[str]:
-        """The machines do not say which kubespray installed them, but each release has its own versions of these."""
+        """Compares a component's version, the only sign of which kubespray release installed the machine."""
         running = re.search(r"(\d+\.\d+\.)\d+", text)
         offered = self.checkout.versions(table, self.state.extra_vars)
         if running and offered:
-            # The minor of etcd follows from that of Kubernetes.
+            # etcd's minor version depends on that of Kubernetes, so the default is taken from the running minor.
             default = next((each for each in offered if name != "etcd" or each.startswith(running[1])), offered[0])
             way = f"Name the kubespray that last ran, if it was not {self.state.release}, or set {name}_version"
             declared = settings(self.state, member)(f"{name}_version", default)

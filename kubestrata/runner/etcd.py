@@ -1,4 +1,4 @@
-"""etcd: its quorum, snapshots of it, and putting one back."""
+"""Checks etcd's quorum, and takes and restores snapshots."""
 
 import base64
 import datetime
@@ -33,7 +33,7 @@ def require_spare(live: LiveCluster, others: Sequence[Member], member: Member, *
 
 
 def snapshot(live: LiveCluster, members: Sequence[Member], file: Path | None = None) -> Path:
-    """From the first member that gives one. A copy stays on that host, in case this machine is a CI runner."""
+    """Fetches a snapshot from the first etcd member that gives one. A copy stays there, in case we run in CI."""
     stamp = datetime.datetime.now(datetime.UTC).strftime("%Y%m%dT%H%M%SZ")
     file = file or live.playbooks.project.make_private(live.record.cluster, "backups") / f"{stamp}.db"
     fetched = live.playbooks.folder / "snapshot.db"
@@ -50,7 +50,7 @@ def snapshot(live: LiveCluster, members: Sequence[Member], file: Path | None = N
 
 
 def check_snapshot(file: Path, authority: bytes = b"") -> None:
-    """etcd ends a snapshot with the SHA-256 of the rest. The cluster's CA certificate is in each of its snapshots."""
+    """Checks the SHA-256 that ends every snapshot, and that the cluster's CA certificate, if given, is inside."""
     if file.stat().st_size <= _DIGEST_BYTES:
         raise KubestrataError(f"{file} is not an etcd snapshot. Use a file that `kubestrata backup` wrote.")
     with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:

@@ -33,7 +33,7 @@ def prepare(live: LiveCluster, members: Sequence[Member], newcomers: Collection[
                     "If the machine was reinstalled, raise its generation. If only its key was renewed, run "
                     f"`pulumi up -s {live.record.cluster}-cluster --replace '**::host-key/{member.name}'`."
                 )
-            # cloud-init may not have written a new VM's keys yet; no wait will change another machine's mind.
+            # Only a VM is worth waiting for: cloud-init may not have written its keys yet.
             if "Permission denied" in silent[member.name] and not member.vm_id:
                 raise _no_ssh(member, silent[member.name], played.log)
         live.say(f"waiting for SSH on {', '.join(silent)}")
@@ -51,6 +51,6 @@ def claim(live: LiveCluster, member: Member) -> str:
 
 
 def answers_as_ours(live: LiveCluster, member: Member) -> bool:
-    """Only such a machine may be wiped: never one at which a join stopped because it belongs to another cluster."""
+    """Whether the machine bears our claim, and so may be wiped. One whose join stopped may be another cluster's."""
     answer = live.playbooks.ours("claim.yml", [member]).results.get("claim", {}).get(member.name)
     return answer is not None and claim(live, member) in map(str.strip, answer["stdout"].splitlines())

@@ -42,7 +42,7 @@ class Job:
 
     @classmethod
     def from_state(cls, name: str, saved: Snapshot) -> Self:
-        """The last update, whether or not it finished."""
+        """Rebuilds the job of the last update from state, whether or not that update finished."""
         if not (record := last_record(saved)):
             raise KubestrataError(
                 f"kubestrata has not installed {name}, so it knows no machines of it. Run `up` first."

@@ -40,7 +40,7 @@ class LiveCluster:
         return [self.playbooks.members[name] for name in names]
 
     def inspect(self, members: Sequence[Member]) -> None:
-        """Asks the control nodes among these. One that is down just gives no answer."""
+        """Refreshes `admin_config` and `etcd_views` from the control nodes among `members`, skipping any down."""
         played = self.playbooks.ours("inspect.yml", [member for member in members if member.is_control])
         files = played.results.get("kubeconfig", {})
         first = next((files[member.name] for member in members if member.name in files), None)
@@ -54,7 +54,7 @@ class LiveCluster:
         self.admin_config = base64.b64decode(first["content"]).decode()
 
     def api_address(self, member: Member) -> str:
-        """Of one node's own API server, as host:port."""
+        """Returns the address of this node's own API server, as host:port."""
         assert self.admin_config
         settings = self.record.target.variables(member)
         behind_bastion = self.record.options.bastion is not None
@@ -82,7 +82,7 @@ class LiveCluster:
         return write_kubeconfig(self.record.cluster, cluster | {"server": f"https://{address}"}, user)
 
     def reach(self, address: str) -> str:
-        """A kubeconfig that works from here: through a tunnel of this run, if there is a bastion."""
+        """Returns a kubeconfig that works from this machine. With a bastion, it uses a tunnel opened for this run."""
         if self.record.options.bastion is None:
             return self.kubeconfig(address)
         if address not in self._tunnels:
@@ -95,7 +95,7 @@ class LiveCluster:
         return self.kubeconfig(f"127.0.0.1:{self._tunnels[address]}")
 
     def working_kubeconfig(self, members: Sequence[Member]) -> str:
-        """For the first of these whose API server is ready."""
+        """Returns a kubeconfig for the first control-plane node among `members` whose API server is ready."""
         if self.admin_config is None:
             self.inspect(members)
         addresses = [self.api_address(member) for member in members if member.is_control_plane]
@@ -112,7 +112,7 @@ class LiveCluster:
         return Kube(self.working_kubeconfig(members))
 
     def wait(self, what: str, problems: Callable[[], Sequence[str]], timeout: int | None = None) -> None:
-        """Until there are no problems. Being unable to look is one."""
+        """Polls until `problems` returns none, or raises at the timeout. A failure to ask counts as a problem."""
         shown = None
         for _ in attempts(self.record.options.ready_timeout if timeout is None else timeout, 1):
             try:

@@ -12,7 +12,7 @@ from kubestrata.kube.client import Kube
 from kubestrata.lifecycle.state import Member
 from kubestrata.runner.live import LiveCluster
 
-# Set on a schedulable node before anything may cordon it. It is in the cluster, so any runner can finish the job.
+# Annotates a schedulable node before we may cordon it. It is kept in the cluster, so any later run can uncordon it.
 _OUR_CORDON = "kubestrata.io/may-be-cordoned"
 
 
@@ -21,7 +21,7 @@ def _is_ours(node: Object) -> bool:
 
 
 def claim_cordons(kube: Kube, names: Collection[str]) -> None:
-    """Also uncordons what an interrupted run left, which kubespray would neither drain nor uncordon."""
+    """Marks nodes as ours to cordon. Lifts an interrupted run's cordons, as kubespray won't drain or uncordon those."""
     for node in kube.items(NODES):
         if node["metadata"]["name"] in names and (_is_ours(node) or not node["spec"].get("unschedulable")):
             _set_claim(kube, node, "true")
@@ -45,7 +45,7 @@ def _taint(text: str) -> Object:
 
 
 def apply_labels(kube: Kube, old: Member, new: Member) -> None:
-    """Sets the declared labels and taints, and removes those that were declared before. Others' stay."""
+    """Sets the declared labels and taints, and removes those no longer declared. Those that others set are kept."""
     ours = {(each["key"], each["effect"]) for each in map(_taint, (*old.taints, *new.taints))}
     for attempts_left in reversed(range(5)):
         node = kube.request("GET", f"{NODES}/{new.name}")
@@ -113,7 +113,7 @@ def drain(live: LiveCluster, members: Sequence[Member], name: str) -> None:
 
 
 def restart_kube_proxy(kube: Kube) -> None:
-    """Its pods read their settings only when they start."""
+    """Restarts kube-proxy's pods, which read their settings only when they start."""
     path = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy"
     if kube.get(path):
         stamp = {"kubectl.kubernetes.io/restartedAt": datetime.datetime.now(datetime.UTC).isoformat()}

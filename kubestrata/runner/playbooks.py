@@ -72,8 +72,8 @@ class Playbooks:
         limit: Sequence[str] = (),
         variables: Mapping[str, Any] | None = None,
     ) -> Played:
-        """`hosts` is the whole inventory. The result is not judged; see `Played.require`."""
-        # Written anew each time, so that neither a hand edit nor a stray file has any say.
+        """Runs a playbook with `hosts` as the whole inventory. A failure does not raise; see `Played.require`."""
+        # The inventory is rewritten for each playbook, so that neither a hand edit nor a stray file has any effect.
         folder = self.folder / "inventory"
         shutil.rmtree(folder, ignore_errors=True)
         files = inventory.render(self.record.target, hosts)
@@ -117,5 +117,5 @@ class Playbooks:
 
 
 def _as_text(_: KeyPath, value: Any) -> Any:
-    """Our variables are data: a brace in a path or a key's comment must not become a template."""
+    """Marks text with a brace as unsafe, so Ansible does not read a path or a key's comment as a template."""
     return {"__ansible_unsafe": value} if isinstance(value, str) and "{" in value else value

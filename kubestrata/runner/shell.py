@@ -21,7 +21,7 @@ _MARK = "\n@kubestrata "
 
 
 def settings(state: ClusterState, member: Member) -> Callable[..., Any]:
-    """Looks up a host's variable. One that needs more of Jinja than other variables' names is None."""
+    """Returns a lookup for a host's variables. It gives None for a value with more Jinja than plain `{{ name }}`."""
     own = variables.effective(state.own_vars, state.group_vars, member.roles, member.host_vars, state.extra_vars)
     known = variables.FIXED | {"inventory_hostname": member.name} | own
     return lambda name, default=None: variables.resolved(known.get(name, default), known)
@@ -30,7 +30,7 @@ def settings(state: ClusterState, member: Member) -> Callable[..., Any]:
 def ask(
     live: LiveCluster, members: Sequence[Member], questions: Callable[[Member], Mapping[str, str]]
 ) -> dict[str, dict[str, str]]:
-    """What each named command printed, by machine. One that fails has printed nothing."""
+    """Runs each machine's named commands as root and returns their output. Errors and exit codes are discarded."""
     folder = live.playbooks.folder / "shell"
     folder.mkdir(exist_ok=True)
     access = ssh.write_access(folder, live.playbooks.access.bastion, live.job.host_keys, live.secrets)

@@ -45,7 +45,7 @@ def _upgrade(live: LiveCluster, step: Step) -> None:
         with live.kube(members) as kube:
             nodes.claim_cordons(kube, step.touched)
     except Unreachable:
-        if not live.record.resumed:  # otherwise only this playbook brings the API back
+        if not live.record.resumed:  # after an interrupted run, only this playbook brings the API back
             raise
     _play(live, step, serial=options.serial, drain_timeout=f"{options.drain_timeout}s")
     live.inspect(members)

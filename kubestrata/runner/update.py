@@ -71,7 +71,7 @@ def _check_cluster(live: LiveCluster) -> None:
 
 def _cluster_outputs(live: LiveCluster) -> dict[str, Any]:
     record = live.record
-    if not is_adoption(record):  # which has looked for itself, and with no playbook
+    if not is_adoption(record):  # an adoption has already checked the cluster, without playbooks
         _check_cluster(live)
     address = live.published_address
 

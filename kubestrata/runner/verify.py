@@ -14,7 +14,7 @@ from kubestrata.runner.live import LiveCluster
 
 
 def members_are_well(live: LiveCluster, hosts: Sequence[Member], members: Sequence[Member]) -> None:
-    """These are Ready at the declared version, and none is left cordoned by us. `hosts` are asked."""
+    """Waits until `members` are Ready at the declared version, then lifts our cordons. Uses the API of `hosts`."""
 
     def problems() -> list[str]:
         with live.kube(hosts) as kube:
@@ -39,7 +39,7 @@ def unwell(findings: Iterable[Finding]) -> Iterable[str]:
 
 
 def old_images(kube: Kube, members: Sequence[Member], version: str | None) -> Iterator[str]:
-    """A kubelet is replaced before its control plane, so its version alone does not show a finished upgrade."""
+    """Yields control-plane pods at another version. The kubelet upgrades first, so its version is not enough."""
     planes = {member.name for member in members if member.is_control_plane}
     for pod in kube.items("/api/v1/namespaces/kube-system/pods", labelSelector="tier=control-plane,component!=etcd"):
         image = pod["spec"]["containers"][0]["image"]
@@ -48,7 +48,7 @@ def old_images(kube: Kube, members: Sequence[Member], version: str | None) -> It
 
 
 def etcd_has(live: LiveCluster, members: Sequence[Member]) -> None:
-    """Every etcd host among these is healthy and lists exactly these. Needs a fresh `inspect`."""
+    """Waits until each etcd host in `members` is healthy and lists exactly those hosts. Call `inspect` first."""
     fresh = [True]
 
     def problems() -> list[str]:
@@ -72,7 +72,7 @@ def _etcd_problems(live: LiveCluster, members: Sequence[Member]) -> Iterator[str
 
 
 def has_left(live: LiveCluster, staying: Sequence[Member], member: Member) -> None:
-    """Its node is gone, and nothing routes to its pods, which Kubernetes would keep as endpoints for a minute."""
+    """Waits until the node is gone and nothing routes to its pods, which would stay endpoints for a minute."""
 
     def problems() -> list[str]:
         with live.kube(staying) as kube:

@@ -35,11 +35,11 @@ class ControlPlane:
 
     @classmethod
     def of(cls, cluster_id: str) -> Self:
-        """The folder is outside the project, so that every copy of the project with the state finds it."""
+        """Returns a cluster's sandbox. It lives outside the project, so every copy with the same state finds it."""
         return cls(platformdirs.user_state_path("kubestrata") / "sandboxes" / cluster_id)
 
     def prepare(self) -> bool:
-        """Chooses ports and makes certificates, once. True if it did."""
+        """Chooses ports and makes certificates. Returns False if that had already been done."""
         if (self.folder / "kubeconfig").exists():
             return False
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -75,7 +75,7 @@ class ControlPlane:
             self.start(component, version)
 
     def start(self, component: str, version: str, extra: Mapping[str, object] | None = None) -> bool:
-        """Starts or restarts a component, unless it already runs like this. True if it did."""
+        """Starts or restarts a component. Returns False if it already runs with the same command line."""
         flags = {**self._flags(component), **(extra or {})}
         argv = [str(install(component, version)), *(f"--{name}={value}" for name, value in flags.items())]
         if (running := self._process(component)) and running.cmdline() == argv:
@@ -83,7 +83,7 @@ class ControlPlane:
         self._stop(component)
         log = self.folder / f"{component}.log"
         with log.open("wb") as output:
-            # It outlives this run, so it gets neither the run's secrets nor its session.
+            # The process outlives this run, so it gets neither the run's secrets nor its session.
             child = subprocess.Popen(
                 argv, cwd=self.folder, env={}, stdin=subprocess.DEVNULL, stdout=output, stderr=output,
                 start_new_session=True,
@@ -106,7 +106,7 @@ class ControlPlane:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _process(self, component: str) -> psutil.Process | None:
-        """The recorded process, if its id has not passed to another since."""
+        """Returns the process in the component's pid file, or None if it has ended or the pid was reused."""
         try:
             process = psutil.Process(int((self.folder / f"{component}.pid").read_text()))
             return process if Path(process.cwd()) == self.folder.resolve() else None
@@ -114,7 +114,7 @@ class ControlPlane:
             return None
 
     def _stop(self, component: str) -> None:
-        # etcd syncs each write and the others keep nothing; a polite API server would wait a minute for its watches.
+        # Killing is safe: only etcd keeps data, and it syncs each write. A clean stop waits a minute for API watches.
         with contextlib.suppress(psutil.NoSuchProcess):
             if process := self._process(component):
                 process.kill()
@@ -164,7 +164,7 @@ class ControlPlane:
                 "service-account-key-file": "server.key",
                 "service-account-signing-key-file": "server.key",
                 "service-cluster-ip-range": "10.233.0.0/18",
-                # With these two, nothing ever dials a Service address.
+                # With these two flags, the API server never connects to a Service address.
                 "endpoint-reconciler-type": "none",
                 "enable-aggregator-routing": "true",
             }
