@@ -12,7 +12,7 @@ import grpc
 from kubestrata.base.sdk import engine_pb2_grpc, provider_pb2_grpc
 from kubestrata.command_plugin.provider import CommandProvider
 
-# The engine's own limit. A command's whole output travels in one message.
+# The message size limit matches the engine's, because a command's whole output travels in one message.
 _OPTIONS = [("grpc.max_receive_message_length", 400 << 20), ("grpc.enable_http_proxy", 0)]
 
 
@@ -25,7 +25,7 @@ def main() -> None:
 
     engine = engine_pb2_grpc.EngineStub(grpc.insecure_channel(address, _OPTIONS))  # type: ignore[no-untyped-call,unused-ignore]
     provider = CommandProvider(engine)
-    # Threads start on demand. There are more than commands that run at once, so that a Cancel always gets one.
+    # Threads start on demand. The limit exceeds the number of concurrent commands, so a Cancel always gets a thread.
     server = grpc.server(ThreadPoolExecutor(1024), options=_OPTIONS)
     provider_pb2_grpc.add_ResourceProviderServicer_to_server(provider, server)
     port = server.add_insecure_port("127.0.0.1:0")
@@ -42,7 +42,7 @@ def main() -> None:
     provider.cancel()
     server.stop(1).wait()
     sys.stderr.flush()
-    # A thread may still wait on pipes that a command's children hold.
+    # Exit without joining the threads: one may still wait on pipes that a command's children hold open.
     os._exit(0)
 
 

@@ -28,7 +28,7 @@ _SHAPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
 
 
 def declared(properties: Object) -> Object:
-    """Without nulls, and without the engine's own keys."""
+    """Returns the properties without null values and without the engine's own `__` keys."""
     return {key: value for key, value in properties.items() if value is not None and not key.startswith("__")}
 
 

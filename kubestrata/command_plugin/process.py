@@ -17,7 +17,7 @@ _STREAMS = ("stdout", "stderr")
 
 
 class CommandFailed(KubestrataError):
-    """In the words of the maker's plugin, which programs and people may match on."""
+    """A failed command. The message is worded as pulumi-command's, since programs and people may match on it."""
 
     def __init__(self, cause: str, script: str, output: str = "") -> None:
         super().__init__(f"{cause}: running {json.dumps(script, ensure_ascii=False)}:\n{output}")

@@ -53,7 +53,7 @@ class CommandProvider(provider_pb2_grpc.ResourceProviderServicer):
 
     def Diff(self, request: Any, context: Any) -> Any:
         olds, news = inputs.declared(_read(request.old_inputs)), inputs.declared(_read(request.news))
-        # Gaining or losing `triggers` replaces. For a change within them, the SDK asks the engine to replace.
+        # Adding or removing `triggers` replaces the resource. If only their values change, the SDK requests that.
         changes = {
             path: provider_pb2.PropertyDiff(kind=f"{kind}_REPLACE" if path == "triggers" else kind)  # type: ignore[arg-type,unused-ignore]
             for path, kind in differences(olds, news)
@@ -85,7 +85,7 @@ class CommandProvider(provider_pb2_grpc.ResourceProviderServicer):
         state = news | previous
         if not request.preview:
             state |= self._run(state.get("update", state.get("create")), state, request, context)
-        # As with the maker's plugin, an input that is only added leaves the old outputs in the preview.
+        # As in pulumi-command, the preview keeps the old outputs if the only change is a newly added input.
         elif has_unknown(news) or any(revealed(news.get(key)) != old for key, old in olds.items()):
             state |= dict.fromkeys(previous, WIRE_UNKNOWN)
         return provider_pb2.UpdateResponse(properties=_struct(state))
@@ -117,7 +117,7 @@ class CommandProvider(provider_pb2_grpc.ResourceProviderServicer):
 
 
 def _name(urn: str, context: Any) -> str:
-    """The resource's name, if it is of the one type that is served."""
+    """Returns the resource's name from its URN. Fails the request if the type is not `local.Command`."""
     _, _, types, name = urn.split("::", 3)
     if (own_type := types.rpartition("$")[2]) != TYPE:
         _refuse(own_type, context)

@@ -15,18 +15,18 @@ class TofuResource:
 
     state: Path
     address: str
-    """As `tofu state rm` takes it, such as `module.vms.proxmox_vm_qemu.node["cp-1"]`."""
+    """The address in the form that `tofu state rm` takes, such as `module.vms.proxmox_vm_qemu.node["cp-1"]`."""
     type: str
     values: dict[str, Any] = field(repr=False)
     sensitive: frozenset[tuple[str | int, ...]] = frozenset()
-    """The paths within `values` that Tofu marks."""
+    """The paths within `values` that Tofu marks as sensitive."""
     depends_on: tuple[str, ...] = ()
-    """Blocks, as addresses without their instances' keys."""
+    """The addresses of the blocks that this resource depends on, without instance keys."""
 
 
 @dataclass
 class Draft:
-    """Nothing is written until every importer has ended well."""
+    """Collects the importers' results in memory, so that nothing is written until all of them have succeeded."""
 
     name: str
     root: Path
@@ -38,12 +38,12 @@ class Draft:
     secrets: dict[str, str | None] = field(default_factory=dict, repr=False)
     """The value of each `${secret.KEY}`, or None where the files do not give it."""
     taken: list[TofuResource] = field(default_factory=list)
-    """What Tofu has to forget after the move."""
+    """The resources that must be removed from Tofu's state after the move."""
     left: list[tuple[str, str]] = field(default_factory=list)
     """What was not taken over, and why."""
 
     def secret(self, key: str, value: str | None) -> str:
-        """The text that stands for a sensitive value."""
+        """Records a sensitive value under a key that no other value has, and returns its `${secret.KEY}`."""
         plain = "".join(letter if letter.isascii() and letter.isalnum() else "_" for letter in key.lower()).strip("_")
         key, number = plain, 1
         while self.secrets.setdefault(key, value) != value:

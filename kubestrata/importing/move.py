@@ -75,12 +75,12 @@ def _why_left(resource: TofuResource) -> str:
 
 
 def _existing_cluster(root: Path, kubeconfig: Path) -> dict[str, str]:
-    """The file holds credentials, so it is named and not copied."""
+    """Returns a `cluster:` section that points to the kubeconfig. The file holds credentials, so it is not copied."""
     config = reader.read(Path(), str(kubeconfig)).plain()
     if not isinstance(config, dict) or not isinstance(contexts := config.get("contexts"), list):
         raise KubestrataError(f"{kubeconfig} is not a kubeconfig: it has no contexts.")
     path = Path(os.path.abspath(kubeconfig))  # noqa: PTH100 - a link stays a link
     cluster = {"kubeconfig": (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()}
-    # Or `kubectl config use-context` would turn the apps to another cluster.
+    # The context is pinned, or a later `kubectl config use-context` would send the apps to another cluster.
     current = config.get("current-context")
     return cluster | {"context": current} if len(contexts) > 1 and isinstance(current, str) else cluster

@@ -14,7 +14,7 @@ def left_behind(draft: Draft) -> Iterator[str]:
 
 
 def next_steps(draft: Draft, program: str, storing: str | None, used: Collection[str]) -> Iterator[str]:
-    """`storing` is the command that stores the secrets, unless that is done. `used` are the keys in the files."""
+    """Yields the steps. `storing` is the command to store the secrets (None if done), `used` the files' secret keys."""
     name = draft.name
     yield "\nNext:"
     if storing and (known := [key for key in used if draft.secrets.get(key)]):

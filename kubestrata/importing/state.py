@@ -38,7 +38,7 @@ class TofuState:
 
 
 def read_state(file: Path) -> TofuState:
-    """Data sources are passed over: they own nothing."""
+    """Reads the managed resources from a state file. Data sources are skipped, because they own nothing."""
     if file.is_dir():
         file = file / "terraform.tfstate"
     with file.open("rb") as stream:
@@ -114,12 +114,12 @@ def _read_block(state: TofuState, block: dict[str, Any]) -> None:
 
 
 def _quoted(key: str | int) -> str:
-    """As HCL spells it."""
+    """Returns an instance key as HCL spells it in an address."""
     return json.dumps(key, ensure_ascii=False).replace("${", "$${").replace("%{", "%%{")
 
 
 def _untyped(value: Any) -> Any:
-    """An attribute of dynamic type is stored together with its type."""
+    """Unwraps an attribute of dynamic type, which Tofu stores together with its type."""
     is_dynamic = isinstance(value, dict) and value.keys() == {"value", "type"} and isinstance(value["type"], list)
     return value["value"] if is_dynamic else value
 

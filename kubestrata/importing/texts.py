@@ -20,7 +20,7 @@ class Sensitive(str):
 
 
 class Written(str):
-    """Text that is already as a cluster file spells it."""
+    """Text that is already in the cluster file's syntax, and must not be escaped again."""
 
 
 def is_marked(path: KeyPath, marks: Collection[KeyPath]) -> bool:
@@ -33,7 +33,7 @@ def marked(data: Any, marks: Collection[KeyPath]) -> Any:
 
 
 def as_secret(value: Any) -> Any:
-    """Also a number, which a secret can only hold as text."""
+    """Marks non-empty text or a number as `Sensitive`. A number becomes text, since a secret holds only text."""
     if isinstance(value, bool) or not isinstance(value, str | int | float) or value == "":
         return value
     return Sensitive(value if isinstance(value, str) else json.dumps(value))
@@ -44,12 +44,12 @@ def names_a_credential(key: str | int) -> bool:
 
 
 def needs_a_secret(value: Any) -> bool:
-    """A file has no other way to spell `${secret.KEY}` as mere text."""
+    """Whether the value is sensitive or contains a literal `${secret.KEY}`, which a cluster file cannot escape."""
     return isinstance(value, Sensitive) or (isinstance(value, str) and bool(SECRET.search(value)))
 
 
 def written(data: Any, draft: Draft, owner: str, path: tuple[str, ...] = ()) -> Any:
-    """As the file spells it. The keys of secrets start with `owner`."""
+    """Returns the data in cluster file syntax: text is escaped, and secrets get keys that start with `owner`."""
     if isinstance(data, dict):
         is_variable = isinstance(data.get("name"), str) and not isinstance(data["name"], Sensitive)
         names: dict[str, str] = {"value": data["name"]} if is_variable else {}

@@ -13,7 +13,7 @@ from kubestrata.spec.reader import TAG, Bare
 from kubestrata.spec.scaffold import SCHEMA, write_project
 
 _FLOW_WIDTH = 72
-# Some dialect of YAML reads these as other than text.
+# Some YAML dialects read these as numbers or booleans, so they are quoted.
 _TRAP = re.compile(r"[yn]|[-+]?(0[xob][\da-f_]+|[\d_]*\.?[\d_]+\.?(e[-+]?\d+)?)", re.IGNORECASE)
 _HEADING = f"# yaml-language-server: $schema=../{SCHEMA}\n"
 

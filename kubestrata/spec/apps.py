@@ -22,7 +22,7 @@ QUESTION = r"(?P<verb>[a-z*]+) +(?P<target>[^\sA-Z]+)( +in +(?P<namespace>[-a-z0
 
 
 def read_object(data: Any) -> Any:
-    """As free-form data, except that what Kubernetes takes only as text stays as it was typed."""
+    """Reads an object as `free` does, except that fields which Kubernetes takes only as text keep their spelling."""
     body = free(data)
     if not isinstance(data, dict):
         return body

@@ -63,7 +63,7 @@ def _overlay(base: Any, top: Any) -> Any:
 
 
 def nearest(word: str, known: Any) -> str:
-    """` Did you mean …?` when one of `known` is close, else nothing."""
+    """Returns ` Did you mean …?` if one of `known` is close to `word`, and otherwise an empty string."""
     from difflib import get_close_matches
 
     if not (isinstance(known, Sized) and len(known) <= _FEW_WORDS):
@@ -77,7 +77,7 @@ def nearest(word: str, known: Any) -> str:
 
 @contextmanager
 def bounded_hints(words: int = 2000) -> Iterator[None]:
-    """Within this, only the first faults search long lists for a hint, or many faults would take quadratic time."""
+    """Limits how many words `nearest` searches in long lists. Without it, many faults would take quadratic time."""
     token = _words_left.set(words)
     try:
         yield
@@ -86,7 +86,7 @@ def bounded_hints(words: int = 2000) -> Iterator[None]:
 
 
 def free(data: Any, key: str = "", parent: str = "") -> Any:
-    """Free-form data as Helm and Ansible read YAML, except that labels, names and versions stay as typed."""
+    """Converts numbers and booleans as Helm and Ansible do, but keeps the spelling of labels, names and versions."""
     if isinstance(data, dict):
         return {name: free(item, name, key) for name, item in data.items()}
     if isinstance(data, list | tuple):

@@ -1,4 +1,4 @@
-"""Faults in the `cluster:` section that no single key shows."""
+"""Finds the faults in the `cluster:` section that validating each key on its own cannot find."""
 
 from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Network

@@ -54,7 +54,7 @@ def _extended(root: Path, file: str, chain: tuple[str, ...], warnings: list[Faul
     document = reader.read(root, file)
     if not isinstance(document.value, dict):
         raise SpecError([Fault((), "must be a mapping, with keys such as cluster and apps.", file, document.line)])
-    own = {key: item for key, item in document.value.items() if not key.startswith("x-")}  # those only hold anchors
+    own = {key: item for key, item in document.value.items() if not key.startswith("x-")}  # x- keys only hold anchors
     extends = own.pop("extends", Located(None, file, 0))
     parents = extends.value if isinstance(extends.value, list) else [extends] if extends.value else []
     merged = Located({}, file, 1)
@@ -80,12 +80,12 @@ def _extended(root: Path, file: str, chain: tuple[str, ...], warnings: list[Faul
 
 
 def is_file(path: Path) -> bool:
-    """Also false for text that cannot be a path at all."""
+    """Whether the path is a file. Returns False, instead of raising, for text that cannot be a path at all."""
     return os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises for a name that is too long
 
 
 def override(setting: str) -> Located:
-    """`a.b=value` as the document that it stands for."""
+    """Turns `a.b=value` into the document `{a: {b: value}}`."""
     path, equals, text = setting.partition("=")
     if not equals or not all(path.split(".")):
         raise SpecError([Fault((), f"{setting!r} is not KEY=VALUE, as in cluster.kubernetes_version=1.35.4", "--set")])

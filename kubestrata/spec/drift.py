@@ -36,7 +36,7 @@ def rules_for(rules: Sequence[Ignore], *addresses: str | None) -> list[Ignore]:
 
 
 def covers(rules: Iterable[Ignore], field: str | None) -> bool:
-    """`rules` are those for the field's object."""
+    """Whether one of the rules ignores the field. `rules` must be those that match the field's object."""
     return any(
         not rule.fields or any(field and _pattern(each, r"([.\[].*)?").fullmatch(field) for each in rule.fields)
         for rule in rules

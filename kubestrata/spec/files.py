@@ -39,7 +39,7 @@ def read_mapping(root: Path, file: str, scope: Scope, *, helm: bool = True) -> d
 
 
 def read_group_vars(root: Path, folder: str, scope: Scope) -> dict[str, dict[str, Any]]:
-    """A `group_vars` folder by Ansible's rules: a group's folder hides its file, and later names win."""
+    """Reads a `group_vars` folder by Ansible's rules: a group's folder hides its file, and later file names win."""
     if not os.path.isdir(root / folder):  # noqa: PTH112 - Path.is_dir raises for a name that is too long
         message = f"{folder} is not a folder. Paths start at the project's root."
         raise SpecError([Fault(("cluster", "kubespray", "group_vars"), message)])
@@ -55,7 +55,7 @@ def read_group_vars(root: Path, folder: str, scope: Scope) -> dict[str, dict[str
 
 
 def read_public_keys(root: Path, entries: Sequence[str]) -> tuple[str, ...]:
-    """The keys themselves, from entries that are each a key or a file of keys."""
+    """Returns the SSH public keys from entries that are each either a key or a file of keys."""
     keys, faults = [], []
     for index, entry in enumerate(entries):
         lines = [entry.strip()]

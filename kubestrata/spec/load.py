@@ -72,16 +72,16 @@ class Spec:
 
     @property
     def warnings(self) -> tuple[Fault, ...]:
-        """What is valid, but may not be meant."""
+        """Warnings about values that are valid, but may not be what the author meant."""
         return tuple(dict.fromkeys(self.scope.warnings))
 
     @cached_property
     def declared(self) -> Declared:
-        """The objects and releases that `apps` comes to, without their order. It is shared, so never change it."""
+        """The objects and releases that `apps` declares, unordered. The value is shared, so never change it."""
         return declare(self.apps, self.root, self.scope, ordered=False)
 
     def declare_in_order(self) -> Declared:
-        """The same with `needs` filled in, as a new value that the caller may change."""
+        """Returns what `declared` does, but with `needs` filled in and as a new value that the caller may change."""
         return declare(self.apps, self.root, self.scope)
 
     @property
@@ -163,7 +163,7 @@ def _with_public_keys(cluster: Cluster, root: Path) -> Cluster:
 
 
 def _with_plain_version(cluster: Cluster) -> Cluster:
-    """Older inventories repeat the version as v1.35.8, which kubespray no longer takes."""
+    """Drops the v from a kube_version such as v1.35.8. Older inventories have it, and kubespray no longer takes it."""
 
     def plain(values: dict[str, Any]) -> dict[str, Any]:
         repeated = values.get("kube_version") == f"v{cluster.kubernetes_version}"

@@ -17,7 +17,7 @@ from kubestrata.spec.text import decode, read_bytes
 
 MAX_DEPTH = 64
 MAX_VALUES = 2_000_000
-# A long text counts as one value for every so many characters.
+# Towards MAX_VALUES, a long text counts as one more value for each run of this many characters.
 _CHARACTERS = 64
 
 TAG = "tag:yaml.org,2002:"
@@ -55,7 +55,7 @@ class Located:
     """Nothing was written here, not even `null`."""
 
     def holding(self, value: "dict[str, Located] | list[Located] | str | None") -> "Located":
-        """Another value in the same place."""
+        """Returns a node that holds another value at the same file and line."""
         return Located(value, self.file, self.line, self.size, self.depth)
 
     def plain(self) -> Any:
@@ -86,7 +86,7 @@ class Located:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Building a tree makes no cycles, and searching it for some again and again takes more than linear time."""
+    """Pauses garbage collection. Building a tree makes no cycles, and repeated scans take more than linear time."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -111,7 +111,7 @@ def read_all(root: Path, file: str) -> list[Located]:
 
 @lru_cache(maxsize=64)
 def _parsed(data: bytes, file: str) -> list[Located] | SpecError:
-    """By content, so that a file that is asked for again is parsed again only if it has changed."""
+    """Caches the result by the file's content, so that a file is parsed again only if it has changed."""
     try:
         return parse_all(data, file)
     except SpecError as error:
@@ -178,7 +178,7 @@ class _Builder:
         self.anchors: dict[str, Located] = {}
         self.key: list[str | int] = []
         self.count = 0
-        """The file's values so far, with aliases expanded."""
+        """The number of values read so far, with aliases expanded."""
 
     def documents(self, text: str) -> list[Located]:
         self.next: Any = _Loader(text).get_event
@@ -250,7 +250,7 @@ class _Builder:
         return merged | own if merged else own
 
     def name(self, event: Any, line: int) -> str:
-        """A key is always text, as it was typed."""
+        """Reads a mapping's key, which is always kept as the text that was typed."""
         is_scalar = type(event) is yaml.ScalarEvent
         if is_scalar and not (event.anchor or event.tag):
             return str(event.value)

@@ -38,7 +38,7 @@ class Request(Model):
 
 
 def load_request(project: Project, stack: str, values: Mapping[str, str]) -> Spec:
-    """The values are text to the end: none is read as YAML, and nothing is substituted in one."""
+    """Loads the requested VM as a `Spec`. The values stay plain text: no YAML is parsed and nothing is substituted."""
     default_name = {"name": stack.removesuffix(f"-{SUFFIX}")}
     tree = Located({key: Located(text, _PLACE, 0) for key, text in (default_name | dict(values)).items()}, _PLACE, 0)
     faults: list[Fault] = []
@@ -58,7 +58,7 @@ def load_request(project: Project, stack: str, values: Mapping[str, str]) -> Spe
 
 
 def load_profile(project: Project, stack: str, values: Mapping[str, str]) -> Spec:
-    """Under the stack's name, which keeps each request's files and images apart."""
+    """Loads the profile as a cluster named after the stack, which keeps each request's files and images apart."""
     name = values.get("profile", _DEFAULT_PROFILE)
     known = [path.stem for path in sorted((project.root / "requests").glob("[!.]*.yaml"))]
     if name not in known:
@@ -69,7 +69,7 @@ def load_profile(project: Project, stack: str, values: Mapping[str, str]) -> Spe
     if not spec.nodes or any(node.roles or not node.vm for node in spec.nodes):
         raise KubestrataError(f"{file} must offer VMs without roles, and nothing else. Give it one such node pool.")
     if spec.cluster.proxmox and spec.cluster.proxmox.ca_file:
-        # The provider would need a variable named after each stack.
+        # To trust the CA, the provider would need an environment variable named after each stack.
         raise KubestrataError(
             f"{file} cannot use proxmox.ca_file. Remove it, and add that CA to the workspace's image, or name its "
             "file in SSL_CERT_FILE."

@@ -62,7 +62,7 @@ def _strict() -> Schema:
 
 
 def json_schema() -> Schema:
-    """For editors, which see one file: a key that `extends` supplies is not required, and null removes one."""
+    """Returns the schema for editors. They see one file and not what it extends, so any key may be absent or null."""
     schema = _strict()
     for model in (schema, *schema["$defs"].values()):
         model.pop("required", None)

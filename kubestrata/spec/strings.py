@@ -24,7 +24,7 @@ class Scope:
     cluster: str
     vars: Mapping[str, str]
     warnings: list[Fault] = field(default_factory=list, repr=False, compare=False)
-    """Gathered from the files that are read in this scope."""
+    """The warnings gathered from the files that are read in this scope."""
 
     def substitute(self, node: Located, faults: list[Fault], key: KeyPath = ()) -> Located:
         value = node.value

@@ -28,7 +28,7 @@ def bounded(data: bytes, file: str) -> bytes:
 
 
 def decode(data: bytes, file: str) -> str:
-    """Without its byte order mark. The line endings stay."""
+    """Decodes the bytes in their detected encoding, dropping a byte order mark and keeping the line endings."""
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -37,12 +37,12 @@ def decode(data: bytes, file: str) -> str:
 
 
 def read_text(root: Path, file: str) -> str:
-    """With Unix line endings."""
+    """Reads a file as text, with Windows line endings converted to Unix ones."""
     return decode(read_bytes(root, file), file).replace("\r\n", "\n")
 
 
 def utf8_copy(path: Path, folder: Path) -> Path:
-    """For a tool that reads only plain UTF-8. The copy keeps its name, and is never seen half written."""
+    """Copies a file for a tool that reads only plain UTF-8. The copy has a stable name and is written atomically."""
     copy = folder / f"{hashlib.sha256(bytes(path)).hexdigest()[:12]}{path.suffix}"
     text = read_text(Path(), str(path)).encode()
     with tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft:

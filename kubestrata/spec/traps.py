@@ -17,7 +17,7 @@ _HELM = ("values", "set")
 
 
 def in_section(node: Located, key: KeyPath) -> Iterator[Fault]:
-    """In the free-form parts of `cluster:` or `apps:`, which all lie two or three keys down."""
+    """Yields warnings for the free-form parts of `cluster:` or `apps:`, which all lie two or three keys down."""
     if not isinstance(node.value, dict) or (key[0] == "apps" and key[1:2] not in ((), ("releases",))):
         return
     for name, item in node.value.items():
@@ -28,7 +28,7 @@ def in_section(node: Located, key: KeyPath) -> Iterator[Fault]:
 
 
 def in_values(node: Located, *, helm: bool, key: KeyPath = ()) -> Iterator[Fault]:
-    """Names and versions that do not arrive as they were typed, and mappings that only look like one."""
+    """Warns of names and versions that are not read as typed, and of no-break spaces that spoil a mapping or list."""
     typed = node.value
     if any(isinstance(text, str) and _NO_BREAK.match(text) for text in (typed, *key[-1:])):
         yield Fault(key, "has a no-break space, which YAML reads as a letter. Type a plain one.", node.file, node.line)
@@ -42,7 +42,7 @@ def in_values(node: Located, *, helm: bool, key: KeyPath = ()) -> Iterator[Fault
 
 
 def _printed(value: str | float, *, helm: bool) -> str:
-    """As a template prints it. To Helm every number is a float, which Go writes with an exponent from a million on."""
+    """Formats a value as a template does. Helm's numbers are floats, which Go prints with an exponent from 1e6 on."""
     if not helm or isinstance(value, str | bool):
         return str(value).lower()
     if abs(value) < 1e6:
@@ -51,7 +51,7 @@ def _printed(value: str | float, *, helm: bool) -> str:
 
 
 def emptied(base: Located, top: Located, key: KeyPath = ()) -> Iterator[Fault]:
-    """Sections with nothing in them, which remove what the extended file has there."""
+    """Warns of keys that were left blank, which removes what the extended file has there."""
     for name, item in top.value.items() if isinstance(top.value, dict) else ():
         if not (inherited := base.child(name)) or not inherited.value:
             continue

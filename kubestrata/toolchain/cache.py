@@ -13,7 +13,7 @@ _COMPLETE = ".complete"
 
 
 def cache_dir() -> Path:
-    """Follows the same rule as scripts/venv."""
+    """Returns the cache folder, chosen by the same rule as in scripts/venv."""
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("KUBESTRATA_CACHE") or base / "kubestrata").absolute()
 
@@ -23,7 +23,7 @@ def is_complete(folder: Path) -> bool:
 
 
 def install(folder: Path, fill: Callable[[Path], None]) -> Path:
-    """Fills the folder once, however many ask. It counts only after `fill` returned, so a kill leaves no half tool.
+    """Fills the folder once, even if several processes ask. It is marked complete last, so a kill leaves no half tool.
 
     The folder is filled where it stays, because conda packages record their prefix.
     """

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 def ensure_conda(name: str, specs: Sequence[str]) -> Path:
-    """A prefix that holds the packages and their dependencies. Other specs give another prefix."""
+    """Returns a conda prefix with the packages and their dependencies. Each set of specs gets its own prefix."""
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise ToolError(f"{name!r} cannot name a conda prefix. Use letters, digits, dots and dashes.")
 
@@ -40,7 +40,7 @@ def ensure_conda(name: str, specs: Sequence[str]) -> Path:
 
 
 def unpack(package: str, version: str, folder: Path) -> None:
-    """One package without its dependencies, which a program written in Go does not need."""
+    """Unpacks one package into the folder. Its dependencies are skipped, since a Go program does not need them."""
     from rattler.package_streaming import extract, extract_tar_bz2
 
     record = _record(package, version)
@@ -52,7 +52,7 @@ def unpack(package: str, version: str, folder: Path) -> None:
     if archive.suffix == ".conda":
         extract(archive, contents)
     else:
-        # Whatever it declares, this takes an open file and a string.
+        # Despite its type hints, extract_tar_bz2 takes an open file and a string.
         with archive.open("rb") as file:
             extract_tar_bz2(file, str(contents))  # type: ignore[arg-type]
     archive.unlink()
@@ -62,7 +62,7 @@ def unpack(package: str, version: str, folder: Path) -> None:
 
 
 def install_executables(package: str, version: str, files: Sequence[str], folder: Path) -> None:
-    """Keeps just those files of the package's bin folder."""
+    """Installs only the named files from the package's bin folder."""
     contents = folder / ".package"
     contents.mkdir()
     unpack(package, version, contents)
@@ -105,7 +105,7 @@ def _gateway() -> "Gateway":
 
 
 def _run(job: Callable[[], Coroutine[Any, Any, T]]) -> T:
-    """In a thread of its own, because a Pulumi program already runs an event loop in the caller's."""
+    """Runs the job in its own thread, because a Pulumi program already runs an event loop in the calling thread."""
     import asyncio
     from concurrent.futures import ThreadPoolExecutor
 

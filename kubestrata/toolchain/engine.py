@@ -75,7 +75,7 @@ def _install_cli() -> Path:
 
 
 def _place(name: str, home: Path, stand_in: bool) -> None:
-    """Pulumi passes over a plugin folder that is a link, so the files in it are the links."""
+    """Puts a plugin into the Pulumi home. Pulumi ignores a folder that is a link, so the files are linked instead."""
     folder = pulumi_home.plugin_folder(home, name, resource_plugins.sdk_version(name))
     entry = folder / resource_plugins.file_name(name)
     if name == "command" and stand_in:
@@ -90,7 +90,7 @@ def _place(name: str, home: Path, stand_in: bool) -> None:
 
 
 def _launcher(module: str) -> str:
-    """-P keeps the files of the user's project from hiding Python's modules."""
+    """Returns a script that runs the module. -P keeps files in the user's project from shadowing Python's modules."""
     return f'#!/bin/sh\nexec "${{PULUMI_PYTHON_CMD:-python3}}" -P -m {module} "$@"\n'
 
 

@@ -15,7 +15,7 @@ from kubestrata.toolchain.sources import Offer, Unavailable, acquire
 
 _MODULES = Path(__file__).parent / "go"
 _PROVIDER = "github.com/pulumi/pulumi-kubernetes/provider/v4"
-# GOTOOLCHAIN: an older Go gets the patch release that go.mod names, as one more checksummed module.
+# With GOTOOLCHAIN=auto, an older Go downloads the patch release that go.mod names, as one more checksummed module.
 _ENVIRONMENT = {"CGO_ENABLED": "0", "GOGC": "400", "GOTOOLCHAIN": "auto", "GOWORK": "off", "GOOS": "", "GOARCH": ""}
 
 
@@ -76,7 +76,7 @@ def _go(module: str, verb: str, *args: str) -> Iterator[str]:
 
 
 def _compiler() -> Path:
-    """Go is part of the registries' road, so one on PATH counts even where PATH is no source of tools."""
+    """Returns Go. It belongs to the `registries` source, so one on PATH is used even if the `path` source is off."""
     if found := on_path.find("go", ["version"], lambda version: version >= on_path.parse(pins.GO_OLDEST)):
         return found
     offer = Offer("registries", f"go-{pins.GO_CONDA}", partial(conda.unpack, "go", pins.GO_CONDA))

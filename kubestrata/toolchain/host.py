@@ -15,7 +15,7 @@ _CONDA_SUBDIRS = {
 
 
 class Platform(NamedTuple):
-    """In Go's words, which the makers use in their file names."""
+    """An operating system and architecture under Go's names, which the makers use in their file names."""
 
     os: str
     arch: str

@@ -1,4 +1,4 @@
-"""Stands where a plugin that nobody asked for would be, and gets it if the engine starts it after all.
+"""A placeholder for a plugin that was not requested. It installs and runs the real one if the engine starts it.
 
 Without it, the engine would try to download the plugin of every installed SDK before each run.
 """

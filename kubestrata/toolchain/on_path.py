@@ -1,4 +1,4 @@
-"""Finds tools on the user's PATH. A file is asked for its version once, until it changes."""
+"""Finds tools on the user's PATH. An executable's version is cached until the file changes."""
 
 import hashlib
 import os
@@ -19,7 +19,7 @@ def parse(text: str) -> ToolVersion:
 
 
 def links_dir() -> Path:
-    """Holds a link to each tool that was chosen. It is what kubestrata adds to PATH."""
+    """Returns the folder that holds a link to each chosen tool. kubestrata adds this folder to PATH."""
     return cache.cache_dir() / "bin"
 
 
@@ -40,7 +40,7 @@ def version_of(path: Path, version_args: Sequence[str]) -> ToolVersion:
     note = cache.cache_dir() / "versions" / key
     if note.exists():
         return parse(note.read_text())
-    # Asked plainly, some of these look at the current cluster, for an update, or for another Go.
+    # Without these variables, some tools contact the current cluster, check for an update, or fetch another Go.
     offline = {"KUBECONFIG": os.devnull, "PULUMI_SKIP_UPDATE_CHECK": "true", "GOTOOLCHAIN": "local"}
     try:
         answer = subprocess.run(
@@ -54,8 +54,8 @@ def version_of(path: Path, version_args: Sequence[str]) -> ToolVersion:
 
 
 def publish(executable: Path) -> Path:
-    """Makes the executable the one that its name finds under the engine's environment."""
+    """Links the executable into `links_dir`, so that its name finds it on the engine's PATH."""
     real = executable.resolve()
-    # A version manager's shim is a link to one program of another name, which goes by the name that it was called by.
+    # A version manager's shim stays unresolved: it links to a program that picks the tool by the name it is called by.
     cache.link(links_dir() / executable.name, real if real.name == executable.name else executable)
     return executable

@@ -16,7 +16,7 @@ ETCD_MAKER = "3.5.24"
 ETCD_CONDA = "3.4.16"
 ETCD_OLDEST = "3.4.16"
 
-# By tool, version and host. Any other download is held to the checksum that its maker publishes beside it.
+# Keyed by tool, version and host. Any other download is checked against the checksum that its maker publishes.
 MAKER_SHA256 = {
     "kubectl 1.34.3 linux-amd64": "ab60ca5f0fd60c1eb81b52909e67060e3ba0bd27e55a8ac147cbc2172ff14212",
     "kubectl 1.34.3 linux-arm64": "46913a7aa0327f6cc2e1cc2775d53c4a2af5e52f7fd8dacbfbfd098e757f19e9",
@@ -26,7 +26,7 @@ MAKER_SHA256 = {
     "helm 3.18.4 linux-arm64": "c0a45e67eef0c7416a8a8c9e9d5d2d30d70e4f4d3f7bea5de28241fffa8f3b89",
 }
 
-# By package, version and host. Any other package is held to the checksum in the channel's index.
+# Keyed by package, version and host. Any other package is checked against the checksum in the channel's index.
 CONDA_SHA256 = {
     "etcd 3.4.16 linux-amd64": "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
     "go 1.26.3 linux-amd64": "79ca91d63d14f0eb151a6e3e199b880e277e8485083f7001321b6c3178f877da",

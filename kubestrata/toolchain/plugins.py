@@ -60,7 +60,7 @@ def ensure_plugin(name: str) -> Path:
 
 
 def try_command_plugin() -> None:
-    """There is a stand-in for it, so a maker that could not be reached is not waited for again that day."""
+    """Tries to install the command plugin. It has a stand-in, so a failed download is not retried for a day."""
     failure = cache.cache_dir() / f"command-{sdk_version('command')}.unavailable"
     if not allowed("maker") or (failure.exists() and time.time() - failure.stat().st_mtime < _RETRY_SECONDS):
         return

@@ -1,4 +1,4 @@
-"""The user's own Pulumi home, and ours, which keep our plugins away from the user's other projects."""
+"""Locates the user's Pulumi home and our separate ones, which keep our plugins out of the user's other projects."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ _HOMES = "pulumi-homes"
 
 
 def users() -> Path:
-    """The same under the engine's environment as outside it."""
+    """Returns the user's own Pulumi home, even under the engine's environment, where PULUMI_HOME names one of ours."""
     named = os.environ.get("PULUMI_HOME")
     if named and Path(named).parent.name == _HOMES:
         named = os.environ.get(USERS_VARIABLE)
@@ -18,7 +18,7 @@ def users() -> Path:
 
 
 def ours(stand_in: bool) -> Path:
-    """There are two, so that runs with either command plugin can go on at once."""
+    """Returns kubestrata's Pulumi home. Each command plugin has its own, so that runs with either can overlap."""
     return cache_dir() / _HOMES / ("stand-in" if stand_in else "makers")
 
 

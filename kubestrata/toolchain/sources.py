@@ -1,4 +1,4 @@
-"""The order of the sources, and falling from one to the next."""
+"""Tries the sources of a tool in order, falling back from one to the next."""
 
 import os
 from collections.abc import Callable, Sequence

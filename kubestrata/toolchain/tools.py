@@ -42,7 +42,7 @@ CLIENTS = ("kubectl", "helm")
 
 
 def ensure(tool: str, version: str | None = None) -> Path:
-    """The tool's executable: exactly that version, or without one, any that is new enough."""
+    """Returns the tool's executable, installing it if needed: exactly `version`, or else any that is new enough."""
     if tool not in TOOLS:
         raise ToolError(f"{tool!r} is not a tool that kubestrata installs. It installs: {', '.join(TOOLS)}.")
     if version is not None:

@@ -41,7 +41,7 @@ _RENAMED = {
 }
 _TOFUS_OWN = re.compile(r"id|timeouts|status|default_secret_name|wait_\w+")
 _METADATA = ("name", "namespace", "labels", "annotations")
-# What the API server fills in, by field or by the type and its field. Any other value is kept, even a zero.
+# The API server's defaults, keyed by `field` or `Type.field`. Any other value of these fields is kept, even a zero.
 _DEFAULTS: dict[str, Any] = {
     "allocateLoadBalancerNodePorts": True,
     "allowPrivilegeEscalation": True,
@@ -74,7 +74,7 @@ _DEFAULTS: dict[str, Any] = {
     "terminationMessagePolicy": "File",
     "timeoutSeconds": 1,
 }
-# A zero that means something, or that stands in a value which is applied as a whole: without it the pods would restart.
+# Fields whose zero is kept: it has a meaning, or it is in a value applied as a whole, so dropping it restarts the pods.
 _ZERO_COUNTS = (
     "PodSpec.automountServiceAccountToken",
     "PriorityClass.value",
@@ -85,9 +85,10 @@ _ZERO_COUNTS = (
     "ConfigMapProjection.optional",
     "SecretProjection.optional",
 )
-# The cluster derives these.
+# The cluster assigns these fields itself, so they are not imported.
 _ASSIGNED = ("ServiceSpec.clusterIPs", "ServiceSpec.ipFamilies", "ServiceSpec.healthCheckNodePort")
-# Sets, which the state has sorted and the provider sends in the order of their hashes. With the text that is hashed.
+# Fields that the provider treats as sets: the state holds them sorted, but it sends them in the order of their hashes.
+# Each field maps to the format of the text that is hashed for an item.
 _SETS = dict.fromkeys(
     (
         "CephFSVolumeSource.monitors", "FCVolumeSource.targetWWNs", "LabelSelectorRequirement.values",
@@ -107,7 +108,7 @@ _SETS = dict.fromkeys(
 
 
 def kind_of(resource_type: str) -> tuple[str, str] | None:
-    """The apiVersion and kind."""
+    """Returns the apiVersion and kind for a Tofu resource type, or None if the type is not supported."""
     name = resource_type.removeprefix("kubernetes_").removeprefix("default_").removesuffix("_v1").replace("_", "")
     return _KINDS.get(name) if resource_type.startswith("kubernetes_") and resource_type not in _BETA else None
 
@@ -115,13 +116,13 @@ def kind_of(resource_type: str) -> tuple[str, str] | None:
 def as_object(api_version: str, kind: str, values: Object) -> Object:
     own = {name: value for name, value in values.items() if not _TOFUS_OWN.fullmatch(name)}
     body = _block(own, _type_of(api_version, kind))
-    if kind == "Role":  # a cluster role has lists here
+    if kind == "Role":  # a Role's rules hold sets, while a ClusterRole's hold lists
         body["rules"] = [{key: _as_sent(f"Role.{key}", each) for key, each in rule.items()} for rule in body["rules"]]
     return {"apiVersion": api_version, "kind": kind, "metadata": body.pop("metadata")} | body
 
 
 def _as_sent(place: str, value: Any) -> Any:
-    """In another order, a list in a pod's template would restart the pods."""
+    """Orders a set as the provider sent it, because reordering a list in a pod template would restart the pods."""
     if text := _SETS.get(place):
         return sorted(value, key=lambda item: str(zlib.crc32(text.format(item).encode())))
     return value
@@ -138,7 +139,7 @@ def _type_of(api_version: str, kind: str) -> type:
 
 @cache
 def _fields(holder: type) -> dict[str, tuple[str, Any]]:
-    """By their names in lower case."""
+    """Returns the name and type hint of each field of an SDK type, keyed by the name in lower case."""
     from kubestrata.base.sdk import input_type_types
 
     return {name.lower(): (name, hint) for name, hint in input_type_types(holder).items()}
@@ -179,7 +180,7 @@ def _block(values: Object, holder: type) -> Object:
 
 
 def _turn(attribute: str) -> tuple[bool, bool, str]:
-    """The order in which people write them."""
+    """Returns a sort key that puts attributes in the order in which people usually write them."""
     return attribute not in ("name", "metadata"), attribute not in ("image", "type", "key"), attribute
 
 
@@ -189,7 +190,7 @@ def _value(value: Any, hint: Any, name: str) -> Any:
     is_list = get_origin(hint) is Sequence
     if holder := block_type(hint):
         blocks = [_block(item or {}, holder) for item in value]
-        # Where the provider takes several blocks for one, as for a projected volume, it joins their lists.
+        # The provider may take several blocks for one API field, as for a projected volume. It joins their lists.
         return blocks if is_list else _joined(blocks)
     if is_list:
         return [_scalar("" if item is None else item, get_args(hint)[0], name) for item in value]
@@ -205,7 +206,7 @@ def _joined(blocks: list[Object]) -> Object:
 
 
 def _scalar(value: Any, hint: Any, name: str) -> Any:
-    """A number that may be absent is stored as text, and a file's mode in octal."""
+    """Converts text to an int where the API takes one. Tofu stores optional numbers as text, file modes in octal."""
     is_number = int in (hint, *get_args(hint)) and isinstance(value, str) and re.fullmatch(r"-?\d+", value)
     if is_number and isinstance(value, Sensitive):
         raise NotTaken(f"its {name} is a sensitive number, and a secret holds only text. Declare it by hand.")

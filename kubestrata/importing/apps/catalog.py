@@ -38,11 +38,11 @@ class Choice:
 class TofuCatalog:
     folder: Path
     entries: dict[str, Object] = field(default_factory=dict)
-    """In the keys of our own catalog."""
+    """The charts of the index, with their settings renamed to the keys of kubestrata's catalog."""
     defaults: dict[str, Template] = field(default_factory=dict)
     choices: dict[str, Choice] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
-    """The other values of the cluster's file, which may be those of the templates' variables."""
+    """The values outside `helm_release` in the cluster's file. They may be the values of template variables."""
     left: list[tuple[str, str]] = field(default_factory=list)
 
 
@@ -51,12 +51,12 @@ def _yaml(folder: Path, stem: str) -> Path | None:
 
 
 def find_catalog(places: Iterable[Path]) -> Path | None:
-    """The folder of the index, at or just below one of these."""
+    """Returns the first folder that holds the catalog's index, looking in each place and its defaults folder."""
     return next((folder for place in places for folder in (place / DEFAULTS, place) if _yaml(folder, INDEX)), None)
 
 
 def read_catalog(given: Path, cluster: str) -> TofuCatalog:
-    """`given` is the folder of the index or the one above it, or the cluster's file."""
+    """Reads the catalog. `given` is the index's folder, the parent of that folder, or the cluster's values file."""
     folder = find_catalog(given.absolute().parents[:3] if is_file(given) else [given])
     index = folder and _yaml(folder, INDEX)
     if not folder or not index:
@@ -81,7 +81,7 @@ def read_catalog(given: Path, cluster: str) -> TofuCatalog:
 
 
 def _mapping(file: Path) -> Object:
-    """With numbers and booleans as typed."""
+    """Reads a YAML template that holds a mapping. Numbers and booleans keep their spelling, as `Bare` values."""
     try:
         return read_template(read_text(Path(), str(file)), str(file)).data
     except NotTaken as reason:
@@ -126,7 +126,7 @@ def _settings(catalog: TofuCatalog, entry: Any, place: str) -> Object:
             catalog.left.append(
                 (f"{place}.{key}", f"is not read.{nearest(key, (*_KEYS, 'enable', 'overwrite_values'))}")
             )
-    # A version range, say. The state has what it came to.
+    # Drop the settings that our catalog rejects, such as a version range. The state has the resolved value.
     for key, value in list(settings.items()):
         try:
             CatalogEntry.model_validate({key: value})
@@ -163,7 +163,7 @@ def _choice(catalog: TofuCatalog, entry: Any, place: str) -> Choice:
 
 
 def _overwrites(given: Any, place: str) -> Object:
-    """Values, as a mapping or as YAML's text, or what Tofu hands to `set`: dotted keys, or names with values."""
+    """Reads `overwrite_values`: a mapping, YAML text, or input for Tofu's `set` (dotted keys, name/value pairs)."""
     values: Object = {}
     for part in given if isinstance(given, list) else [given or {}]:
         if isinstance(part, str):

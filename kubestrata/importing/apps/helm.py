@@ -1,4 +1,4 @@
-"""The release that a `helm_release` stands for, from provider 2 or 3."""
+"""Reads a Helm release from a `helm_release` resource, written by version 2 or 3 of Tofu's helm provider."""
 
 import json
 import os
@@ -33,7 +33,7 @@ class FoundRelease:
     chart: str
     """The chart's own name."""
     source: Object
-    """Where it comes from, in a release's keys. Empty if the state does not tell."""
+    """The chart's source, in the keys of a release entry. Empty if the state does not tell."""
     settings: Object
     values: Object
     resource: TofuResource
@@ -87,7 +87,10 @@ def local_chart(chart: Path, root: Path, *folders: Path) -> Object:
 
 
 def _values(resource: TofuResource, about: Object) -> Object:
-    """Helm's own record of them is the truth, but it hides `set_sensitive` and does not say what else is sensitive."""
+    """Returns the release's values, with the sensitive ones marked.
+
+    Helm's own record has priority, but it hides `set_sensitive` and does not say which other values are sensitive.
+    """
     given: Object = {}
     for index, text in enumerate(resource.values.get("values") or ()):
         hidden = is_marked(("values", index), resource.sensitive)
@@ -108,7 +111,7 @@ def _values(resource: TofuResource, about: Object) -> Object:
     plain = {path for path, value in leaves(given) if not isinstance(value, Sensitive)}
     if len(plain) == sum(1 for _ in leaves(given)):
         return dict(result)
-    return dict(_hide(result, {path for path, _ in leaves(result)} - plain))  # also what Helm read in another way
+    return dict(_hide(result, {path for path, _ in leaves(result)} - plain))  # also hides keys Helm read differently
 
 
 def _assignments(resource: TofuResource) -> Iterator[tuple[str, Any, bool]]:
@@ -119,13 +122,13 @@ def _assignments(resource: TofuResource) -> Iterator[tuple[str, Any, bool]]:
             value = text if entry.get("type") == "literal" else _set_value(text, entry.get("type"))
             if is_cloaked or any(path[:3] == (attribute, index, "value") for path in resource.sensitive):
                 value = _hide(value, {path for path, _ in leaves(value)})
-            elif is_marked((attribute, index), resource.sensitive):  # provider 2 marks all entries for one
+            elif is_marked((attribute, index), resource.sensitive):  # provider 2 marks all entries if one is secret
                 value = _hidden({key: value})[key]
             yield key, value, is_cloaked
 
 
 def _set_value(text: str, kind: str | None) -> Any:
-    """As `helm --set` reads it."""
+    """Parses a value as `helm --set` does."""
     if text.startswith("{") and text.endswith("}"):
         return [_set_value(item, kind) for item in re.split(r"(?<!\\),", text[1:-1])]
     text = re.sub(r"\\(.)", r"\1", text, flags=re.DOTALL)
@@ -137,7 +140,7 @@ def _set_value(text: str, kind: str | None) -> Any:
 
 
 def _hidden(data: Object) -> Any:
-    """Tofu marks a whole document for one value in it, so all of its text is hidden, and numbers by their key."""
+    """Hides all text, and numbers under secret-like keys, since Tofu marks a whole document if one value is secret."""
     guarded = (path for path, leaf in leaves(data) if isinstance(leaf, str) or _GUARDED_NUMBER.search(str(path[-1])))
     return _hide(data, set(guarded))
 

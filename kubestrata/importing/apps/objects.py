@@ -1,4 +1,4 @@
-"""The Kubernetes object that a resource of Tofu's stands for."""
+"""Finds the Kubernetes object that a Tofu resource describes."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +25,7 @@ class Found:
     body: Object
     patch: bool
     wait: bool
-    """False where Tofu did not wait for it, so that it may never have been ready."""
+    """False if Tofu did not wait for the object, in which case it may never have been ready."""
 
     @property
     def address(self) -> str:
@@ -67,7 +67,7 @@ def _typed(resource_type: str, values: Object) -> Object:
     if kind != "Secret":
         body = as_object(api_version, kind, values)
         if "aggregationRule" in body:
-            body.pop("rules", None)  # a controller gathers them
+            body.pop("rules", None)  # a controller fills in the rules of an aggregated role
         for subject in body.get("subjects", ()):
             if subject["kind"] != "ServiceAccount":
                 subject.pop("namespace", None)  # the provider's default, which means nothing for a user or group
@@ -78,7 +78,7 @@ def _typed(resource_type: str, values: Object) -> Object:
         api_version, kind, {name: value for name, value in values.items() if "data" not in name.split("_")}
     )
     if body.get("type") == TOKEN_TYPE:
-        return body  # Kubernetes fills it
+        return body  # Kubernetes fills in a token's data
     binary = values.get("binary_data") or {}
     texts = {key: text or "" for key, text in (values.get("data") or {}).items() if key not in binary}
     return body | present(data=binary, stringData=texts)
@@ -99,7 +99,7 @@ def _patch(resource_type: str, values: Object) -> Object:
 
 
 def _kubectl(values: Object) -> Any:
-    """The provider marks every `yaml_body` as sensitive, and shows it with just `sensitive_fields` hidden."""
+    """Parses `yaml_body`. The provider always marks it sensitive but hides just `sensitive_fields`, and so do we."""
     try:
         body = without_nulls(read_object(reader.parse(values["yaml_body"], "yaml_body").plain()))
     except SpecError as error:

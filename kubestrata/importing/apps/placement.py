@@ -1,4 +1,4 @@
-"""Finds each object its place under `apps:`: a short key where that gives the same object, else a manifest."""
+"""Places each object under `apps:`: as a short key if that produces the same object, otherwise in a manifest."""
 
 import re
 from collections import defaultdict
@@ -29,10 +29,10 @@ _INLINE_VALUES = 16
 
 
 def place_objects(draft: Draft, objects: dict[str, Found]) -> None:
-    """`objects` are by address, and spelt as the file spells them."""
+    """Adds the objects to the draft. They are keyed by address, and already spelt as in a cluster file."""
     groups: dict[tuple[str, bool], list[Found]] = defaultdict(list)
     apps: Object = {"namespaces": {}, "cluster_roles": {}, "access": {}}
-    # A token is a key of its account's entry.
+    # Tokens come last, because each becomes a key in the entry of its service account.
     for found in sorted(objects.values(), key=lambda found: found.body.get("type") == TOKEN_TYPE):
         short = _short_form(found, objects)
         if not (short and _add(apps, short, found.body)):
@@ -48,7 +48,7 @@ def place_objects(draft: Draft, objects: dict[str, Found]) -> None:
 
 
 def block_of(address: str) -> str:
-    """Without the keys of its instance and its modules."""
+    """Returns a resource's address without the instance keys, such as `[0]`, of the resource and its modules."""
     return re.sub(r'\[(\d+|"(\\.|[^"\\])*")\]', "", address)
 
 
@@ -95,7 +95,7 @@ def _short_form(found: Found, known: Collection[str]) -> Object | None:
             if _declared(Apps.model_validate(short)).get(found.address) == body:
                 return short
     except (ValidationError, KeyError, TypeError, AttributeError):
-        pass  # a manifest takes any object
+        pass  # the object then goes in a manifest, which takes any object
     return None
 
 
@@ -121,7 +121,7 @@ def _candidates(body: Object, known: Collection[str]) -> Iterator[Object]:
         yield {"cluster_roles": {name: _rules(body)}}
     elif kind in ("RoleBinding", "ClusterRoleBinding"):
         entry = _access(body, namespace)
-        # An entry may name only those roles and accounts of our namespaces that the file declares.
+        # In a namespace that the file declares, an access entry may name only declared roles and service accounts.
         named = [
             f"serviceaccount/{each}" for each in entry.get("service_accounts", ()) if not each.endswith("/default")
         ]

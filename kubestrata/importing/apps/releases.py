@@ -33,13 +33,13 @@ class ReleaseImport:
     draft: Draft
     theirs: TofuCatalog | None
     entries: dict[str, Object] = field(default_factory=dict)
-    """Our catalog as it will be, like `defaults`: the project's own files win over those that would be written."""
+    """The catalog's entries after the import. Here and in `defaults`, the project's files win over imported ones."""
     defaults: dict[str, Object] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
     placed: dict[str, Object] = field(default_factory=dict)
 
     def place(self, found: list[FoundRelease], *, from_state: bool) -> None:
-        """Where a state has releases, it alone says which are installed."""
+        """Adds the releases to the draft. If the state has any, it alone decides which ones are installed."""
         self._settle_catalog()
         choices = self.theirs.choices if self.theirs else {}
         self._learn_variables(found, choices)
@@ -62,7 +62,10 @@ class ReleaseImport:
         self._finish()
 
     def _learn_variables(self, found: list[FoundRelease], choices: dict[str, Choice]) -> None:
-        """What the releases were given counts most. A text with two variables tells one once the other is known."""
+        """Infers the templates' variables. The values that the releases were given win over the cluster file's.
+
+        There are two passes, since a text with two variables reveals one only once the other is known.
+        """
         for stated in (self.theirs.variables if self.theirs else {}, {}):
             for release in found:
                 name = self._entry_of(release) or ""
@@ -91,7 +94,7 @@ class ReleaseImport:
                 self.defaults[name], draft.files[f"catalog/{name}.yaml"] = template.data, template.text
 
     def _located(self, entry: Object) -> Object:
-        """With a local chart's path starting at the project's root."""
+        """Returns the entry with a local chart's path made relative to the project's root."""
         chart, folder = entry.get("chart", ""), self.theirs.folder if self.theirs else Path()
         is_remote = not chart or "repository" in entry
         return entry if is_remote else entry | local_chart(Path(chart), self.draft.root, folder.absolute().parent)
@@ -106,7 +109,7 @@ class ReleaseImport:
         base = self.entries[name] if name else {}
         defaults = self.defaults.get(name or "", {})
         chosen = choices[name].values if name in choices else {}
-        # A key that the catalog sets and the release lacks cannot be taken back.
+        # A release cannot unset a key of the catalog's defaults, so one that lacks such a key cannot use them.
         if not self._is_usable([base, defaults], release.values, defaults):
             why = "was not installed with these defaults, or their variables are unknown. It has its own values now."
             self.draft.left.append((f"the catalog's {name}, for {release.resource.address}", why))
@@ -146,7 +149,7 @@ class ReleaseImport:
         )
 
     def _overlay(self, values: Object, defaults: Object, chosen: Object) -> Object:
-        """What the release adds to the defaults, with the variables that the cluster's file had there."""
+        """Returns the values that differ from the defaults, keeping the variables that the cluster's file used."""
         overlay = {}
         for key, value in values.items():
             default, template = defaults.get(key), chosen.get(key)
@@ -169,7 +172,7 @@ class ReleaseImport:
             return present(values=values)
         file = f"values/{self.draft.name}/{title}.yaml"
         self.draft.files[file] = as_yaml(values)
-        self.defaults[file] = values  # for its variables
+        self.defaults[file] = values  # so that `_finish` finds the variables in it
         return {"values_files": [file]}
 
     def _add_chosen(self, name: str, choice: Choice, *, from_state: bool) -> None:
@@ -219,5 +222,5 @@ def _is_same(one: Any, other: Any) -> bool:
 
 
 def _verbatim(data: Any) -> Any:
-    """A template's values, which have their substitutions as they should be."""
+    """Marks a template's texts with `${` as `Written`, so that their substitutions are not escaped later."""
     return map_leaves(data, lambda _, value: Written(value) if isinstance(value, str) and "${" in value else value)

@@ -1,4 +1,4 @@
-"""YAML that Tofu's `templatefile` fills in: its `${name}` is our `${var.name}`."""
+"""Reads YAML templates written for Tofu's `templatefile`. Their `${name}` becomes kubestrata's `${var.name}`."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -17,16 +17,16 @@ from kubestrata.spec.strings import SECRET
 _PART = re.compile(r"\$\$\{|%%\{|\$\{\s*(?:var\.)?([A-Za-z_][\w-]*)\s*\}|[$%]\{", re.ASCII)
 _OURS = re.compile(r"(cluster\.name|var\.[\w-]+)\}")
 _VARIABLE = re.compile(r"(?<!\$)\$\{var\.([\w-]+)\}")
-# Stand for the braces while YAML is read, since within { } and [ ] they would end the value.
+# These replace a variable's braces during parsing, since inside YAML's { } and [ ] a brace would end the value.
 _OPEN, _CLOSE = "\ue000", "\ue001"
 
 
 @dataclass(frozen=True)
 class Template:
     data: Object
-    """With numbers and booleans as typed."""
+    """The parsed template. Numbers and booleans keep their spelling, as `Bare` values."""
     text: str
-    """With its comments, where they could be kept."""
+    """The converted YAML text. It keeps the original's comments where possible."""
 
 
 def read_template(text: str, file: str) -> Template:
@@ -65,7 +65,7 @@ def variables_in(data: Any) -> list[str]:
 
 
 def variables_from(template: Any, filled: Any) -> Iterator[tuple[str, str]]:
-    """The values that the variables must have had."""
+    """Yields each variable with the value that it must have had for `template` to produce `filled`."""
     results = dict(leaves(filled))
     for path, text in leaves(template):
         if not isinstance(text, str) or (result := results.get(path)) is None:
@@ -83,7 +83,7 @@ def variables_from(template: Any, filled: Any) -> Iterator[tuple[str, str]]:
 
 
 def filled_in(data: Any, variables: Mapping[str, str]) -> Any:
-    """As loading the cluster's file will."""
+    """Substitutes the known variables in `data`, in the same way as loading the cluster file will."""
     if isinstance(data, dict):
         return {key: filled_in(item, variables) for key, item in data.items()}
     if isinstance(data, list):

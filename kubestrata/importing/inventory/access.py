@@ -1,4 +1,4 @@
-"""How an inventory reaches its hosts, in the cluster file's keys: addresses, logins and the bastion."""
+"""Translates how an inventory reaches its hosts (addresses, logins and the bastion) into the cluster file's keys."""
 
 import contextlib
 import re
@@ -16,7 +16,7 @@ from kubestrata.spec.kubespray.variables import resolved
 
 Nodes = dict[str, dict[str, Any]]
 
-# Each in Ansible's order of precedence, lowest first.
+# Each tuple lists the spellings of one variable in Ansible's order of precedence, lowest first.
 _SPELLINGS = {key: (f"ansible_{key}", f"ansible_ssh_{key}") for key in ("host", "user", "port")}
 _KEY_FILES = ("ansible_private_key_file", "ansible_ssh_private_key_file")
 _ARGUMENTS = ("ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args")
@@ -24,7 +24,7 @@ _JUMP = re.compile(r"(?:(?P<user>\w[-\w.]*)@)?(?P<host>[A-Za-z0-9][-\w.]*)(?::(?
 
 
 def literal(layers: VariableLayers, *names: str) -> dict[str, str]:
-    """A variable's text by node, where a template only names other variables."""
+    """Returns a variable's text for each node. A template is accepted only if it merely names other variables."""
     found = {}
     for name in names:
         for host, value in layers.values(name).items():
@@ -103,7 +103,7 @@ def _take_options(draft: Draft, layers: VariableLayers) -> None:
 
 
 def _bastion(draft: Draft, listing: Listing, layers: VariableLayers) -> dict[str, Any] | None:
-    """From SSH arguments that every node shares, or else from the host that kubespray takes for one."""
+    """Finds the bastion in the SSH arguments that all nodes share, or else in kubespray's host named `bastion`."""
     jump = None
     for name in _ARGUMENTS:
         shared = layers.common(name)

@@ -64,11 +64,11 @@ class _Yaml(_Limited, yaml.InventoryModule):  # type: ignore[misc]
     line = 0
 
     def set_options(self) -> None:
-        """Its one option is a list of file extensions, and the content decides here."""
+        """Does nothing. The plugin's only option lists file extensions, and here the content decides the format."""
 
 
 class _Loader(DataLoader):  # type: ignore[misc]
-    """Reads files as Windows saves them too, within the limits that hold for every file of ours."""
+    """Also reads files that were saved on Windows, and applies the limits that hold for all of kubestrata's files."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -82,7 +82,7 @@ class _Loader(DataLoader):  # type: ignore[misc]
         try:
             reader.parse(text, file_name)
         except SpecError as error:
-            # Ansible knows these tags, and lets the later of two keys win. The cluster was installed from that.
+            # Tags and repeated keys are let through: Ansible accepts both, and the cluster was installed that way.
             repeated = [fault for fault in error.faults if "is already set" in fault.message]
             if others := [f for f in error.faults if f not in repeated and not f.message.startswith("the tag ")]:
                 raise SpecError(others) from None
@@ -143,14 +143,14 @@ def _is_stray(file: Path, loader: _Loader) -> bool:
     # kubespray's own inventory.ini, left beside the real file, would put every control-plane node in etcd.
     if file.name == "inventory.ini" and all(map(_STRUCTURE.fullmatch, lines)):
         loader.left[str(file)] = "it names no host"
-    # Ansible would take a file with a password for one with a host, whose name would then be shown.
+    # Ansible would read a password file as a list of hosts, and the password would be shown as a host's name.
     elif not any(map(_OF_AN_INVENTORY.search, lines)):
         loader.left[str(file)] = "it names no group and no variable"
     return str(file) in loader.left
 
 
 def _parsed(sources: list[Path], loader: _Loader, *, strict: bool) -> InventoryData:
-    """In a folder, Ansible passes over a file that it cannot read. Nothing of such a file is kept."""
+    """Parses the files. Unless `strict`, an unreadable one is skipped, as Ansible does, and no part of it is kept."""
     data = InventoryData()
     good: list[Path] = []
     for file in sources:
@@ -199,7 +199,7 @@ def _unreadable(error: BaseException, file: Path, line: int = 0) -> KubestrataEr
 
 
 def _add_derived_groups(data: InventoryData) -> None:
-    """As kubespray does when a run starts."""
+    """Adds the groups that kubespray derives from the others when a run starts."""
     derived = [*((new, old) for old, new in OLD_NAMES.items() if new != "k8s_cluster")]
     derived += [("k8s_cluster", source) for source in ("kube_control_plane", "kube_node", "calico_rr")]
     for group, source in derived:
@@ -235,7 +235,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple | set):
         return [_plain(item) for item in value]
     if isinstance(value, str) and re.search(r"\{[{%#]", value) and not TrustedAsTemplate.is_tagged_on(value):
-        return re.sub(r"\{(?=[{%#])", "{{ '{' }}", value)  # !unsafe
+        return re.sub(r"\{(?=[{%#])", "{{ '{' }}", value)  # escapes text tagged !unsafe
     if isinstance(value, bool) or value is None:
         return value
     if isinstance(value, int):

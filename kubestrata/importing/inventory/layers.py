@@ -22,7 +22,7 @@ def same(one: Any, other: Any) -> bool:
 
 
 def joining_order(listing: Listing) -> tuple[list[str], list[str]]:
-    """An order of the nodes that gives each group its own, and the groups for which no such order is left."""
+    """Returns one node order that preserves each group's own order, and the groups whose order conflicts with it."""
     members = {host for group in ROLE_GROUPS.values() for host in listing.groups[group].hosts}
     names = [host for host in listing.hosts if host in members]
     order, lost = names, []
@@ -54,7 +54,7 @@ def _sorted(names: list[str], pairs: list[tuple[str, str]]) -> list[str]:
 
 @dataclass
 class VariableLayers:
-    """Every node gets from these the variables that Ansible gave it. A later node gets those of its groups."""
+    """Group and host variables that give each node what Ansible gave it. A node added later gets its groups' ones."""
 
     roles: dict[str, list[str]]
     groups: dict[str, Variables]
@@ -82,7 +82,7 @@ class VariableLayers:
         return variables.effective({}, self.groups, self.roles[host], self.hosts[host], {})
 
     def values(self, name: str) -> dict[str, Any]:
-        """By node, where it is set."""
+        """Returns the variable's value for each node that has it set."""
         found = {}
         for host, roles in self.roles.items():
             for layer in (*(self.groups[group] for group in variables.groups_of(roles)), self.hosts[host]):
@@ -97,7 +97,7 @@ class VariableLayers:
         return first if all(same(first, other) for other in (*rest, *values.values())) else MISSING
 
     def take(self, *names: str) -> dict[str, Any]:
-        """Removes a variable, and gives its values. Of several spellings, the last wins."""
+        """Removes a variable from all layers and returns its value by node. Of several spellings, the last wins."""
         found = {host: value for name in names for host, value in self.values(name).items()}
         for _, layer in self:
             for name in names:

@@ -53,7 +53,7 @@ class Listing:
 
 
 def listing_of(path: Path) -> Listing:
-    """Read in an empty folder and with no settings, so that no ansible.cfg or plugin has a say."""
+    """Has Ansible read the inventory, in an empty folder with no settings, so no ansible.cfg or plugin interferes."""
     if not path.is_dir() and not path.is_file():
         raise KubestrataError(f"{path} is not there. Name the inventory's file or folder, as after Ansible's -i.")
     with tempfile.TemporaryDirectory() as empty:

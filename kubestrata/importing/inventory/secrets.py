@@ -23,14 +23,14 @@ _FIRST_NAME = re.compile(r"\{\{\s*(\w+)\s*(?:\||\}\})")
 
 
 def hide_secrets(draft: Draft, layers: VariableLayers) -> None:
-    """Also keeps any other `${…}` as text."""
+    """Replaces sensitive values with `${secret.KEY}`, and escapes text that would be read as a substitution."""
     found = (leaf for _, layer in layers for leaf in leaves(layer) if isinstance(leaf[1], str))
     texts = [(tuple(part for part in path if isinstance(part, str)), text) for path, text in found]
     named = {word for path, text in texts if _has_sensitive_name(path) for word in _FIRST_NAME.findall(text)}
 
     def hidden(path: tuple[str, ...], value: Any) -> Any:
         if isinstance(value, dict):
-            # As in a container's environment: {name: DB_PASSWORD, value: …}.
+            # A `value` is judged by the `name` beside it, as in a container's env: {name: DB_PASSWORD, value: …}.
             return {k: hidden((*path, str(value.get("name", k)) if k == "value" else k), v) for k, v in value.items()}
         if isinstance(value, list):
             return [hidden(path, item) for item in value]

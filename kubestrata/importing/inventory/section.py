@@ -21,12 +21,12 @@ from kubestrata.spec.base import nearest
 from kubestrata.spec.cluster import Api, Cluster, Network, Upgrade
 from kubestrata.spec.kubespray import releases, variables
 
-# With more than these, the variables go in a group_vars folder of their own.
+# If there are more group variables than this, they go in a group_vars folder of their own.
 _MOST_INLINE = 12
 _NETWORK = {"plugin": "kube_network_plugin", "pods": "kube_pods_subnet", "services": "kube_service_addresses"}
 _KNOWN_GROUPS = {*GROUPS, *OLD_NAMES, "ungrouped", "calico_rr", "bastion"}
 _NEEDS_ITS_PLACE = re.compile(r"\{[{%].*\b(inventory_dir|playbook_dir|groups|group_names|lookup|query)\b", re.DOTALL)
-# As in kubespray's sample. The key is uploaded anew before each join, so none has to be kept.
+# kubespray's sample has lookups in these. They need no warning, since the key is uploaded anew before each join.
 _MADE_ANEW = ("credentials_dir", "kubeadm_certificate_key")
 
 
@@ -99,7 +99,7 @@ def _take_network(layers: VariableLayers) -> dict[str, str]:
     network = {}
     for key, name in _NETWORK.items():
         value = layers.common(name)
-        # As a key, cilium would bring an owner for the files that this cluster was not given.
+        # `network.plugin: cilium` also sets kube_owner, which would change the files' owner if this cluster lacks it.
         brings_more = value == "cilium" and layers.common("kube_owner") is MISSING
         if isinstance(value, str) and _fits(Network, {key: value}) and not brings_more:
             network[key] = value
@@ -108,7 +108,7 @@ def _take_network(layers: VariableLayers) -> dict[str, str]:
 
 
 def _take_api(layers: VariableLayers, nodes: Nodes, release: str) -> dict[str, Any]:
-    """Only where the key stands for exactly these variables. Otherwise they stay, and do the same."""
+    """Returns the `api` section if it yields exactly these variables. If not, they stay and have the same effect."""
     balancer = layers.common("loadbalancer_apiserver")
     if not isinstance(balancer, dict) or balancer.keys() != {"address", "port"}:
         return {}
@@ -118,7 +118,7 @@ def _take_api(layers: VariableLayers, nodes: Nodes, release: str) -> dict[str, A
     if not _fits(Api, api) or (served and "port" in api) or any(n.get("ip") == api["address"] for n in nodes.values()):
         return {}
     own = variables.declared(Cluster(api=Api.model_validate(api)))
-    # Before 2.30 the default is a name of kubespray's own.
+    # Since kubespray 2.30 this defaults to the address. Earlier releases default to a domain name of their own.
     defaults = {"apiserver_loadbalancer_domain_name": str(IPv4Address(api["address"]))}
     for name, value in own.items():
         is_default = name in defaults and releases.minor(release) >= 30 and not layers.values(name)
@@ -164,7 +164,7 @@ def _take_labels(draft: Draft, layers: VariableLayers, nodes: Nodes) -> None:
 
 
 def _pin_what_kubespray_chose(listing: Listing, layers: VariableLayers, path: Path) -> None:
-    """Where kubestrata's default is another, or where the value was kept beside the inventory."""
+    """Sets the variables whose default differs in kubestrata, or whose value kubespray kept beside the inventory."""
     named = literal(layers, "etcd_member_name")
     layers.take("etcd_member_name")
     for place, name in enumerate(listing.groups["etcd"].hosts, 1):

@@ -1,4 +1,4 @@
-"""Which Kubernetes and which kubespray an inventory stands for. Adoption holds both against the live cluster."""
+"""Finds an inventory's Kubernetes version and kubespray release. Adoption checks both against the live cluster."""
 
 import re
 from pathlib import Path
@@ -51,7 +51,7 @@ def take_versions(draft: Draft, layers: VariableLayers, path: Path) -> tuple[str
 
 
 def _checkout_near(path: Path) -> Checkout | None:
-    """An inventory lies in a checkout, or in a repository that has one as a submodule."""
+    """Finds the kubespray checkout that holds the inventory, or that is a submodule of the inventory's repository."""
     start = (path if path.is_dir() else path.parent).resolve()
     for folder in (start, *start.parents[:2]):
         for root in (folder, folder / "kubespray"):
@@ -61,7 +61,7 @@ def _checkout_near(path: Path) -> Checkout | None:
 
 
 def _oldest_release_with(version: str | None) -> str:
-    """Without a version, the newest release whose default is known."""
+    """Returns the oldest release that has this Kubernetes version or, given none, the newest with a known default."""
     for release, default in releases.DEFAULT_KUBERNETES.items():
         if version and releases.numbers(version) <= releases.numbers(default):
             return release

@@ -1,4 +1,4 @@
-"""Where Proxmox is. A state does not say, but the provider's block beside it or its variables may."""
+"""Finds Proxmox's address. The state lacks it, but the provider block beside the state or its variables may have it."""
 
 import contextlib
 import os
@@ -18,7 +18,7 @@ _PROVIDER = re.compile(r'^provider\s+"proxmox"\s*\{(.*?)^\}', re.MULTILINE | re.
 
 
 def find_endpoint(folders: Iterable[Path]) -> dict[str, Any]:
-    """The keys `endpoint` and `insecure`. Only one answer counts: the token is sent there."""
+    """Returns the keys `endpoint` and `insecure`. An ambiguous address is not used, since the token is sent to it."""
     found = {each for folder in set(folders) for each in _declared(folder)}
     found = found or {(os.environ[name], False) for name in _VARIABLES if os.environ.get(name)}
     with contextlib.suppress(ValueError, ValidationError):
@@ -38,7 +38,7 @@ def _declared(folder: Path) -> Iterable[tuple[str, bool]]:
 
 
 def _argument(text: str, names: str) -> str:
-    """The last, as in Tofu."""
+    """Returns the last value assigned to any of these names, which is the one that Tofu uses, or else ""."""
     return str(["", *re.findall(rf"^[ \t]*(?:{names})[ \t]*=[ \t]*(\S+)", text, re.MULTILINE)][-1])
 
 

@@ -22,7 +22,7 @@ _OWN = ("id", "host", "name")
 
 
 def vm_keys(vm: LiveVm, address: IPv4Interface) -> tuple[Keys, list[str]]:
-    """Every key, with None or nothing for those that cannot be said; and remarks on what the keys leave out."""
+    """Returns the VM's keys, omitting those whose value is unknown, and remarks on what the keys do not cover."""
     config, boot = vm.config, vm.boot_slot
     found = settings.from_proxmox(vm, boot or "scsi0", adopted=True)
     slots = sorted(int(key[3:]) for key in config if re.fullmatch(r"net\d+", key))
@@ -81,7 +81,7 @@ def _size(mib: int) -> str | int:
 
 
 def _rows(found: settings.Settings, config: Keys) -> Iterator[tuple[str, Any]]:
-    """A key that may be left unset is left so where the VM has Proxmox's own default."""
+    """Yields the VM's settings. An optional key is left out if the VM has Proxmox's own default for it."""
     for key, row in settings_of(VmSettings).items():
         is_usual = VmSettings.model_fields[key].default is None and found[key] == row.value_in({})
         if not is_usual and (row.imported_with is None or row.imported_with in config):
@@ -89,7 +89,7 @@ def _rows(found: settings.Settings, config: Keys) -> Iterator[tuple[str, Any]]:
 
 
 def _device(model: type[Model], found: settings.Settings, prefix: str) -> Keys:
-    """The device's keys whose values are not the ones that Proxmox takes for granted."""
+    """Returns the device's keys whose values differ from Proxmox's defaults."""
     rows = settings_of(model).items()
     return {key: value for key, row in rows if (value := found.get(f"{prefix}.{key}")) not in (None, row.value_in({}))}
 
@@ -101,7 +101,7 @@ def _disk(found: settings.Settings, slot: str) -> Keys:
 
 
 def _pci(vm: LiveVm, found: settings.Settings) -> Keys:
-    """All or none, since the provider removes those that a list leaves out."""
+    """Returns all PCI devices, or none if one cannot be described, since the provider removes unlisted devices."""
     slots = [f"hostpci{number}" for number in range(sum(key.startswith("hostpci") for key in vm.config))]
     devices = {slot: _device(PciDevice, found, f"pci.{slot}") for slot in slots}
     is_q35 = "q35" in (found["machine"] or "")
@@ -109,7 +109,7 @@ def _pci(vm: LiveVm, found: settings.Settings) -> Keys:
 
 
 def _extra(found: settings.Settings, slots: list[int]) -> Keys:
-    """Only what an adoption can compare."""
+    """Returns the VM's `extra` key, limited to the settings that an adoption can compare with the live VM."""
     extra: Keys = {}
     for field, row in EXTRA_SETTINGS.items():
         if found[field] != row.value_in({}):
@@ -123,14 +123,14 @@ def _extra(found: settings.Settings, slots: list[int]) -> Keys:
 
 
 def hoist(vms: Sequence[Keys]) -> Keys:
-    """Takes out of each VM what the returned defaults, or kubestrata's own, say for it."""
+    """Returns defaults for `proxmox:`, and removes from each VM the keys that equal those or the built-in defaults."""
     built_in = VmSettings().model_dump(mode="json")
     built_in |= {"memory": _size(built_in["memory"]), "disk": f"{built_in['disk']}Gi"}
     return _hoist(vms, built_in, [key for key in VmSettings.model_fields if key not in _OWN])
 
 
 def _hoist(vms: Sequence[Keys], built_in: Keys, order: Sequence[str] = ()) -> Keys:
-    """Only what every VM has: a VM can override a default, but not unset it."""
+    """Makes a default only of a key that has a value for every VM: a VM can override a default, but not unset it."""
     defaults: Keys = {}
     for key in order or list(vms[0]):
         holders = [vm for vm in vms if key in vm]

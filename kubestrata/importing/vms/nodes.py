@@ -1,4 +1,4 @@
-"""Turns the VMs in Tofu's state into nodes: those of the inventory get their VM, and the others stand beside them."""
+"""Turns the VMs in Tofu's state into nodes. Inventory nodes get their VM; other VMs become nodes without roles."""
 
 import copy
 import re
@@ -123,7 +123,7 @@ def _without(data: Any, marks: frozenset[KeyPath], path: KeyPath = ()) -> Any:
 
 
 def _match(candidates: list[_Candidate], nodes: dict[str, Keys]) -> dict[int, str]:
-    """Node names by the VMs' positions: by address, and then by name, wherever just one VM fits."""
+    """Maps each candidate's index to a node's name. Matches by address, then by name, and only if just one VM fits."""
     by_address: dict[str | None, list[int]] = {}
     by_name: dict[str, list[int]] = {}
     for index, candidate in enumerate(candidates):
@@ -193,7 +193,7 @@ def _address(candidate: _Candidate, known: str | None, candidates: list[_Candida
 
 
 def _check(draft: Draft, name: str, node: Keys) -> None:
-    """One VM that a file cannot describe must not keep the others out."""
+    """Validates one node on its own, so that a VM which a cluster file cannot describe does not block the others."""
     proxmox = {"endpoint": UNKNOWN_ENDPOINT, "hosts": [node["vm"]["host"]]}
     entry = {"ip": node["ip"], "vm": copy.deepcopy(node["vm"])}
     try:
@@ -215,7 +215,7 @@ def _endpoint(draft: Draft, taken: dict[str, _Candidate]) -> Keys:
 
 
 def _take_logins(draft: Draft, taken: dict[str, _Candidate], nodes: dict[str, Keys]) -> Keys:
-    """The inventory's users count first. Keys go to every machine, so only those are taken that each one has."""
+    """Returns `ssh`. The inventory's users win. Keys go to every machine, so only keys that all have are taken."""
     ssh = dict(draft.cluster.get("ssh", {}))
     users = {name: _user(candidate) for name, candidate in taken.items()}
     known = [user for user in users.values() if user]
@@ -245,7 +245,7 @@ def _user(candidate: _Candidate) -> str | None:
 
 
 def _keys(draft: Draft, candidate: _Candidate) -> dict[str, str]:
-    """By the key without its comment."""
+    """Returns the VM's valid SSH public keys, indexed by their base64 part so that comments do not matter."""
     keys = {}
     for line in str(candidate.config.get("sshkeys") or "").splitlines():
         try:
@@ -259,7 +259,7 @@ def _keys(draft: Draft, candidate: _Candidate) -> dict[str, str]:
 def _take_sources(
     draft: Draft, taken: dict[str, _Candidate], nodes: dict[str, Keys], resources: list[TofuResource]
 ) -> Keys:
-    """What new VMs are made from: most VMs' source is the default, and the others keep theirs."""
+    """Returns the most common template or image as the default for new VMs. VMs with another source keep their own."""
     images = {each.values["id"]: image for each in resources if (image := _image(each))}
     sources: dict[str, Keys] = {}
     for name, candidate in taken.items():
@@ -286,7 +286,7 @@ def _image(resource: TofuResource) -> Keys | None:
     image = {"url": values.get("url"), "sha256": values.get("checksum")}
     image |= {"storage": values.get("datastore_id")} if values.get("datastore_id") != "local" else {}
     try:
-        is_plain = not re.search(r"[@?$]", Image.model_validate(image).url)  # or it may hold a credential
+        is_plain = not re.search(r"[@?$]", Image.model_validate(image).url)  # other URLs may hold a credential
     except ValidationError:
         return None
     return image if is_plain and isinstance(values.get("id"), str) else None

@@ -16,16 +16,16 @@ Values = dict[str, Any]
 @dataclass(frozen=True)
 class StateVm:
     vm: LiveVm
-    """A clone's state is silent on what it inherited. Its config then lacks those keys."""
+    """The VM as Proxmox would describe it. A clone's state omits inherited settings, so `config` lacks those keys."""
     template: str | int | None = None
     image: str | None = None
     """The volume that its boot disk was made from."""
     reported_address: str | None = None
-    """As its guest agent last said."""
+    """The address that the guest agent last reported."""
 
 
 def _block(values: Values, *names: str) -> Values:
-    """Tofu wraps each block in a list."""
+    """Returns the nested block at this path, or {} if it is missing. Tofu wraps each block in a list."""
     for name in names:
         found = values.get(name)
         values = (found[0] or {}) if isinstance(found, list) and found else {}
@@ -33,7 +33,7 @@ def _block(values: Values, *names: str) -> Values:
 
 
 def _is_set(value: Any) -> bool:
-    """Tofu stores an empty text or a zero for what is not."""
+    """Whether an attribute is set. Tofu stores empty text, 0 or -1 for one that is not."""
     return bool(value) and value != -1
 
 
@@ -43,7 +43,7 @@ def _options(first: str | None = None, **options: Any) -> str:
 
 
 def _drive(volume: str, size: Any, backup: Any) -> str:
-    """A bare size is GiB."""
+    """Returns a disk's entry in Proxmox's configuration. A size without a unit is in GiB."""
     text = str(size or 0).upper()
     return _options(volume, size=text if text[-1] in "KMGT" else f"{text}G", backup="0" if backup == 0 else None)
 
@@ -55,13 +55,13 @@ def _live(vm_id: Any, host: str, values: Values, config: Values, *, running: boo
 
 
 def _by_argument(rows: Mapping[str, Setting], values: Values) -> Values:
-    """The rows' values under Proxmox's keys, from attributes that are named as the provider's arguments."""
+    """Returns the settings under Proxmox's keys, read from attributes named as the bpg provider's arguments."""
     found = {row.config: _block(values, *row.path[:-1]).get(row.path[-1]) for row in rows.values() if row.config}
     return {key: ";".join(value) if isinstance(value, list) else _off(value) for key, value in found.items()}
 
 
 def _by_config(rows: Mapping[str, Setting], values: Values) -> Values:
-    """The same for Telmate's provider, which mostly uses Proxmox's own keys."""
+    """Like `_by_argument`, but for Telmate's provider, whose attributes mostly have Proxmox's own names."""
     return {row.config: _off(values.get(row.config)) for row in rows.values() if row.config}
 
 

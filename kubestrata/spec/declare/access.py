@@ -1,4 +1,4 @@
-"""Roles and access entries as RBAC objects."""
+"""Turns roles and access entries into RBAC objects."""
 
 from collections.abc import Collection, Sequence
 
@@ -30,7 +30,7 @@ def _rule(rule: Rule) -> Object:
 
 
 def subjects(entry: Access) -> list[Object]:
-    """Sorted, so that the order in the file is no change."""
+    """Returns the entry's RBAC subjects, sorted so that reordering them in the file causes no update."""
     people = [("User", name) for name in entry.users] + [("Group", name) for name in entry.groups]
     accounts = (account.split("/") for account in sorted(set(entry.service_accounts)))
     return [
@@ -40,7 +40,7 @@ def subjects(entry: Access) -> list[Object]:
 
 
 def declare_access(declared: Declared, name: str, entry: Access, with_releases: Collection[str] | None = None) -> None:
-    """`with_releases` spares each of many entries the search for the namespaces that hold a release."""
+    """Adds an entry's bindings. `with_releases`, the namespaces with a release, saves finding them for each entry."""
     if with_releases is None:
         with_releases = {release.namespace for release in declared.releases.values()}
     key = ("apps", "access", name)
@@ -74,7 +74,7 @@ def _problem(entry: Access) -> str:
 
 
 def _must_exist(declared: Declared, kind: str, namespace: str, name: str, key: KeyPath) -> None:
-    """In a namespace of ours without a release, nothing but the file can make it."""
+    """Reports an undeclared role or account in a declared namespace. With no release there, nothing else creates it."""
     prefix = f"{kind}/{namespace}/"
     if prefix + name in declared.objects or f"namespace/{namespace}" not in declared.objects:
         return

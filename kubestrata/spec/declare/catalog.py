@@ -37,7 +37,7 @@ class Catalog:
         return document.value
 
     def entry(self, name: str) -> CatalogEntry:
-        """Read only when a cluster uses it, since it may name variables that other clusters lack."""
+        """Validates an entry only when a cluster uses it, since it may name variables that other clusters lack."""
         if name not in self.entries:
             return CatalogEntry()
         faults: list[Fault] = []

@@ -27,7 +27,7 @@ NEED_PODS = frozenset({
     "DaemonSet", "Deployment", "Ingress", "Job", "PersistentVolume", "PersistentVolumeClaim", "Pod", "ReplicaSet",
     "ReplicationController", "Service", "StatefulSet",
 })  # fmt: skip
-# What a namespace's pods may count on, so it goes in before the namespace's releases.
+# A namespace's pods may rely on objects of these kinds, so they are applied before the namespace's releases.
 GROUNDWORK = frozenset({
     "ConfigMap", "LimitRange", "NetworkPolicy", "ResourceQuota", "Role", "RoleBinding", "Secret", "ServiceAccount",
 })  # fmt: skip

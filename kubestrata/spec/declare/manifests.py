@@ -1,4 +1,4 @@
-"""A manifest's entry as objects."""
+"""Turns the entries of `apps.manifests` into Kubernetes objects."""
 
 import glob
 import re
@@ -17,7 +17,7 @@ from kubestrata.spec.documents import is_file
 from kubestrata.spec.strings import Scope
 from kubestrata.spec.text import read_text
 
-# Found in what `kubectl get -o yaml` prints, and not for a client to set.
+# The server sets these metadata fields. They appear in `kubectl get -o yaml`, but a client must not set them.
 _SERVER_FIELDS = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid")
 
 
@@ -50,7 +50,7 @@ def defined_kind(definition: Object) -> tuple[str, str]:
 def _documents(
     declared: Declared, key: KeyPath, entry: Manifest, root: Path, scope: Scope
 ) -> Iterator[tuple[Fault, Any]]:
-    """Each document, with the place that a fault in it would get."""
+    """Yields each document of the entry, after an empty `Fault` that says where the document was written."""
     for field in ("objects", "patches"):
         yield from ((Fault((*key, field, index), ""), body) for index, body in enumerate(getattr(entry, field)))
     seen: set[Path] = set()
@@ -62,7 +62,7 @@ def _documents(
         for file in (file for file in files if root / file not in seen):
             seen.add(root / file)
             try:
-                if not read_text(root, file):  # as a failed export leaves it, and its objects would be deleted
+                if not read_text(root, file):  # a failed export leaves it empty, which would delete its objects
                     declared.fault(place, f"{file} is empty. Restore it, or delete it if its objects should go.")
                 for document in reader.read_all(root, file):
                     data = scope.substitute(document, declared.faults).plain()
@@ -108,7 +108,7 @@ def _cleaned(body: Object) -> Object:
 
 
 def _placed(item: Item, entry: Manifest, scope: str | None) -> Item:
-    """With its namespace settled, since that is part of its address, and with the entry's way of waiting."""
+    """Returns the item with its namespace settled, as that is part of its address, and the entry's wait settings."""
     built_in = is_built_in(item.body)
     metadata = item.body["metadata"]
     if scope == "Cluster" or (built_in and item.kind in CLUSTER_SCOPED):

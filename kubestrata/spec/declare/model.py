@@ -1,4 +1,4 @@
-"""What a cluster's `apps:` section comes to: objects, releases and the order between them."""
+"""The result of expanding a cluster's `apps:` section: objects, releases and the order between them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,14 +20,14 @@ def group_of(body: Mapping[str, Any]) -> str:
 
 
 def address_of(body: Mapping[str, Any]) -> str:
-    """`kind/namespace/name`. Other projects' kinds carry their group, since two may share a name."""
+    """Returns `kind/namespace/name`. A third-party kind includes its API group, since two groups may share a kind."""
     group, metadata = group_of(body), body["metadata"]
     kind = f"{body['kind']}.{group}" if "." in group and not group.endswith(".k8s.io") else body["kind"]
     return "/".join(filter(None, (kind.lower(), metadata.get("namespace"), metadata["name"])))
 
 
 def make(api_version: str, kind: str, name: str, namespace: str | None = None, **fields: Any) -> Object:
-    """An object. `labels` and `annotations` go into its metadata, and empty fields are left out."""
+    """Builds a Kubernetes object. `labels` and `annotations` go into its metadata, and empty fields are left out."""
     metadata = {
         "name": name,
         "namespace": namespace,
@@ -50,7 +50,7 @@ class Item:
     patch: bool = False
     """Someone else owns the object, and `body` holds only our fields."""
     if_missing: bool = False
-    """A namespace that is only needed: one that someone else made will do."""
+    """The namespace is needed but not declared, so an existing one that someone else made is accepted."""
     wait: bool = True
     wait_for: str | None = None
     timeout: int | None = None
@@ -104,7 +104,7 @@ class Declared:
     objects: dict[str, Item] = field(default_factory=dict)
     releases: dict[str, HelmRelease] = field(default_factory=dict)
     needs: dict[str, set[str]] = field(default_factory=dict)
-    """For each address, those that go in before it. An address is listed after all that it needs."""
+    """Maps each address to those that are applied before it. Every key comes after all the addresses that it needs."""
     faults: list[Fault] = field(default_factory=list)
 
     def add(self, entry: Item | HelmRelease) -> None:

@@ -1,4 +1,4 @@
-"""A namespace's entry as objects."""
+"""Turns an entry of `apps.namespaces` into Kubernetes objects."""
 
 from collections.abc import Iterator
 
@@ -54,6 +54,6 @@ def _policies(name: str, entry: Namespace) -> Iterator[tuple[str, Object]]:
         directions = ["Ingress", "Egress"] if entry.default_deny is True else [entry.default_deny.title()]
         spec: Object = {"podSelector": {}, "policyTypes": directions}
         if "Egress" in directions:
-            # To any address: kubespray's pods ask a cache on their node, which no pod selector matches.
+            # DNS is open to any address: kubespray's pods query a cache on their node, which no pod selector matches.
             spec["egress"] = [{"ports": [{"protocol": protocol, "port": 53} for protocol in ("UDP", "TCP")]}]
         yield "default_deny", make("networking.k8s.io/v1", "NetworkPolicy", "default-deny", name, spec=spec)

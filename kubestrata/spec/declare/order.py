@@ -1,4 +1,4 @@
-"""Which objects and releases go in before which. They come out in the reverse order."""
+"""Works out the order in which objects and releases are applied. They are deleted in the reverse order."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -14,13 +14,13 @@ from kubestrata.spec.declare.manifests import defined_kind, is_definition
 from kubestrata.spec.declare.model import Declared, HelmRelease, Item, address_of, group_of
 from kubestrata.spec.declare.namespaces import ACCOUNT_OF_TOKEN
 
-# An address, or a tuple that stands for a group of them. With groups as steps, the graph grows as the file does.
+# An address, or a tuple that stands for a group of addresses. Groups keep the graph's size linear in the file's.
 Vertex = str | tuple[Any, ...]
 Graph = dict[Vertex, set[Vertex]]
 
 
 def check_order(declared: Declared, apps: Apps, optional: Collection[str]) -> tuple[Graph, set[str]] | None:
-    """What each step needs, and the objects that may need any release. None, and a fault, if there is a circle."""
+    """Returns the dependency graph and the objects that may need any release. A cycle adds a fault and gives None."""
     entries: dict[str, Item | HelmRelease] = {**declared.objects, **declared.releases}
     graph: Graph = {}
     after = _written_order(declared, apps, optional, graph)
@@ -54,7 +54,7 @@ def check_order(declared: Declared, apps: Apps, optional: Collection[str]) -> tu
 
 
 def put_in_order(declared: Declared, apps: Apps, optional: Collection[str]) -> None:
-    """Fills `declared.needs`. `after` may name those in `optional` although this cluster lacks them."""
+    """Fills `declared.needs`. `after` may name the releases in `optional` even if this cluster lacks them."""
     if not (checked := check_order(declared, apps, optional)):
         return
     graph, unexplained = checked
@@ -63,7 +63,7 @@ def put_in_order(declared: Declared, apps: Apps, optional: Collection[str]) -> N
         for address, steps in graph.items()
         if isinstance(address, str)
     }
-    # Any release may bring their CRD or the object to patch, so they follow each one that does not wait for them.
+    # Any release may bring these objects' CRD or patch target, so they follow each release that does not wait for them.
     held: set[Vertex] = set(unexplained)
     for step in TopologicalSorter(graph).static_order() if unexplained else ():
         if not held.isdisjoint(graph[step]):
@@ -81,7 +81,7 @@ def _may_need_a_release(item: Item, *, defined: bool) -> bool:
 
 
 def _written_order(declared: Declared, apps: Apps, optional: Collection[str], graph: Graph) -> dict[str, set[Vertex]]:
-    """The groups that each address comes after. They are added to the graph."""
+    """Returns the groups that each address must follow because of `after`, and adds those groups to the graph."""
     members: dict[tuple[Any, ...], set[str]] = defaultdict(set)
     wishes: dict[tuple[Any, ...], tuple[str, ...]] = {}
     for address, release in declared.releases.items():
@@ -100,13 +100,13 @@ def _written_order(declared: Declared, apps: Apps, optional: Collection[str], gr
             if name not in known and name not in optional:
                 declared.fault((*key, "after", index), f"{name} is no release or manifest.{nearest(name, known)}")
             earlier |= members.keys() & {("apps", "releases", name), ("apps", "manifests", name)} - {key}
-        # A group may bring the namespace of the very release that it follows.
+        # Namespaces are exempt, because a group may declare the namespace of the very release that it follows.
         after |= {address: earlier for address in members[key] if not address.startswith("namespace/")}
     return after
 
 
 def _references(item: Item) -> Iterator[str]:
-    """Addresses that the object names. Those that are not declared do not count."""
+    """Yields the addresses that the object refers to. The caller ignores those that are not declared."""
     here, body = item.namespace, item.body
     if item.patch:
         yield address_of(body)

@@ -30,5 +30,5 @@ def declare_overprovisioning(declared: Declared, entry: Overprovisioning) -> Non
     spec = {"replicas": entry.replicas, "selector": {"matchLabels": labels}, "template": template}
     declared.need_namespace(entry.namespace, key)
     declared.add(Item(priority, key))
-    # A placeholder that finds no room is doing its job.
+    # The Deployment is not awaited, because a placeholder that finds no room is doing its job.
     declared.add(Item(make("apps/v1", "Deployment", _NAME, entry.namespace, spec=spec), key, wait=False))

@@ -1,4 +1,4 @@
-"""A release's entry, with what the catalog and its files add."""
+"""Turns an entry of `apps.releases` into a Helm release, merging in its catalog entry and its values files."""
 
 from collections.abc import Iterator
 from pathlib import Path

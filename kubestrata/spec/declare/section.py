@@ -55,7 +55,7 @@ def declare(apps: Apps, root: Path, scope: Scope, *, ordered: bool = True) -> De
 
 
 def check_apps(apps: Apps, root: Path, declared: Declared) -> Iterator[Fault]:
-    """The faults that no single key shows."""
+    """Yields the faults in `apps:` that validating each key on its own cannot find."""
     yield from missing_files(root, ("apps", "python"), apps.python)
     yield from declared.faults
     misplaced = "cannot hold a secret. Secrets go in a namespace's secrets, a release's values and an object's content."

@@ -1,6 +1,6 @@
 """The kubespray releases that kubestrata supports, and version arithmetic."""
 
-# kubespray minor: the Kubernetes minors that it installs. A checkout's own checksums have the last word.
+# Maps a kubespray minor version to the Kubernetes minors that it installs. A checkout's own checksums override this.
 KUBERNETES_MINORS = {28: range(30, 33), 29: range(31, 34), 30: range(32, 35), 31: range(33, 36), 32: range(34, 37)}
 # What each release installs when kube_version is not set, which is also the newest that it has.
 DEFAULT_KUBERNETES = {

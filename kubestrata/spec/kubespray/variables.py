@@ -69,7 +69,7 @@ RESERVED = {
 }
 
 Effect = Literal["none", "reconfigure", "roll"]
-# Read only while a playbook runs; a new value leaves nothing to apply.
+# These variables are read only while a playbook runs, so a new value leaves nothing to apply.
 _RUN_TIME = re.compile(
     r"ansible_.*|drain_.*|upgrade_node_.*|download_(retries|run_once|localhost|cache_dir|force_cache|keep_remote_cache)"
     r"|.*_(download_url|checksums)|(etcd|pkg_install|delete_node)_retries|retry_stagger|unsafe_show_logs"
@@ -84,7 +84,7 @@ _RECONFIGURE = re.compile(
 
 
 def effect(name: str) -> Effect:
-    """What it takes to apply a new value. Anything unlisted rolls, since upgrade-cluster.yml applies the most."""
+    """Returns how a changed variable is applied. The default is "roll", since upgrade-cluster.yml applies the most."""
     return "none" if _RUN_TIME.fullmatch(name) else "reconfigure" if _RECONFIGURE.fullmatch(name) else "roll"
 
 
@@ -108,7 +108,7 @@ def effective(
 
 
 def resolved(value: Any, known: Mapping[str, Any]) -> Any:
-    """With each `{{ name }}` filled in. None if that is not enough, since no template is ever evaluated here."""
+    """Fills in each `{{ name }}` from `known`. Returns None if a template remains, since none is evaluated here."""
     for _ in range(8):
         if not isinstance(value, str) or not re.search(r"\{[{%]", value):
             return value

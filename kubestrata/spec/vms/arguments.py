@@ -32,7 +32,7 @@ def _parameters(block: str) -> dict[str, inspect.Parameter]:
 
 
 def argument_names(block: str) -> list[str]:
-    """Of a block such as `Cpu`, or of the VM itself for an empty name."""
+    """Returns the SDK's argument names for a block such as `Cpu`, or for the VM itself if `block` is empty."""
     return list(_parameters(f"VmLegacy{block}Args"))
 
 

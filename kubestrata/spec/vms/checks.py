@@ -1,4 +1,4 @@
-"""Faults in the VMs' keys that no single key shows."""
+"""Finds the faults in the VMs' keys that validating each key on its own cannot find."""
 
 import ssl
 import tempfile

@@ -47,7 +47,7 @@ FIXED = (
     "initialization.type",
     "initialization.user_data_file_id",
 )
-# A running VM takes these up. Any other argument is taken to need a restart.
+# Changes to these arguments apply to a running VM. Any other argument is assumed to need a restart.
 _LIVE = (
     *("cdrom", "delete_unreferenced_disks_on_destroy", "hook_script_file_id", "protection", "purge_on_destroy"),
     *("startup", "stop_on_destroy", "timeout_", "disks.backup", "disks.interface", "disks.replicate", "disks.speed"),
@@ -57,7 +57,7 @@ _LIVE = (
 
 
 def dotted_path(key: KeyPath) -> str:
-    """Without positions in lists."""
+    """Joins a key's names with dots, leaving out list indexes."""
     return ".".join(part for part in key if isinstance(part, str))
 
 

@@ -224,7 +224,7 @@ class Vm(VmSettings):
 
     @property
     def network_devices(self) -> list[VmNetwork | Nic]:
-        """From net0 on."""
+        """All of the VM's network devices, in slot order from net0 on."""
         return [self.network, *(self.nics[slot] for slot in sorted(self.nics))]
 
 

@@ -14,7 +14,7 @@ class Setting:
     argument: str
     """The provider's argument, with a dot after a block's name. bpg's Tofu provider has it at the same place."""
     config: str | None
-    """Its key in Proxmox's configuration of the VM, or its option in a device. None if the list of VMs has it."""
+    """Its key in Proxmox's configuration of the VM, or its option in a device. None if it is read from the VM list."""
     read: Callable[[Any], Any] = lambda value: value
     """Turns Proxmox's value into the argument's, which is what the drift check compares."""
     absent: Any = None
