@@ -62,10 +62,8 @@ class ReleaseImport:
         self._finish()
 
     def _learn_variables(self, found: list[FoundRelease], choices: dict[str, Choice]) -> None:
-        """Infers the templates' variables. The values that the releases were given win over the cluster file's.
-
-        There are two passes, since a text with two variables reveals one only once the other is known.
-        """
+        """Infers the templates' variables. The values that the releases were given win over the cluster file's."""
+        # There are two passes, since a text with two variables reveals one only once the other is known.
         for stated in (self.theirs.variables if self.theirs else {}, {}):
             for release in found:
                 name = self._entry_of(release) or ""
