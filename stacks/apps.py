@@ -37,12 +37,12 @@ def build(ctx: Context) -> None:
         ctx.secrets.require(key)
     survey = survey_apps(spec, ctx.secrets, ctx.saved, LiveObjects(Kube(kubeconfig)), owner)
     inputs, release_inputs = Inputs(owner, sandbox, ctx.secrets.require), ReleaseInputs(ctx, survey, sandbox=sandbox)
+    repairs = Repairs(ctx, survey, inputs)
     tell_cli(ProgramReport(notes=survey.notes, adopted=survey.adopted, again=survey.needs_another_update))
 
     record = pulumi.Stash(RECORD, input=survey.next_record.as_saved())
     ctx.kubeconfig = pulumi.Output.secret(kubeconfig)
     ctx.provider = kubernetes_provider(ctx.kubeconfig, survey.live.identity, record)
-    repairs = Repairs(ctx, survey, inputs)
     if announcement := repairs.announce():
         pulumi.Stash(REPAIR, input=announcement)
     objects = Objects(ctx, survey, inputs, repairs, ctx.provider)

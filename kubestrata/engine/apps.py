@@ -14,6 +14,7 @@ from kubestrata.base.channel import Orders, ProgramReport
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError, Unreachable
 from kubestrata.base.state import Snapshot
+from kubestrata.drift.applied import Applied
 from kubestrata.engine.environment import owner
 from kubestrata.engine.events import Change, Outcome
 from kubestrata.engine.quiet import quiet_objects
@@ -91,6 +92,7 @@ def destroy_apps(session: Session, *, cluster_goes_too: bool) -> Outcome:
     if not (saved := stack.snapshot()):
         return Outcome()
     outcome, record = Outcome(), AppsRecord.read(saved)
+    Applied.read(saved, record.cluster)  # refuses a newer format, as reading the record does
     try:
         gone = cluster_goes_too or _was_rebuilt(session, session.kubeconfig(), record)
     except Unreachable as error:

@@ -48,7 +48,7 @@ def test_the_record_of_the_production_example_asks_for_no_step(number):
 def resources(rec):
     """Each one's id, inputs and hooks. A mark stands for each secret, since every write encrypts it anew."""
     states = (json.loads(file.read_text(), object_hook=_unsealed) for file in (rec.site.root / STATE).glob("*.json"))
-    saved = (each for state in states for each in state["checkpoint"]["latest"]["resources"])
+    saved = (each for state in states for each in state["checkpoint"].get("latest", {}).get("resources", ()))
     # A refresh rewrites a VM's inputs.
     return {
         each["urn"]: (each.get("id"), each.get("resourceHooks"), "::vm/" in each["urn"] or each.get("inputs"))

@@ -27,7 +27,7 @@ def test_edits_change_just_what_they_name(any_lab, monkeypatch):
     first, second = (lab.vms()[name] for name in ("web-1", "web-2"))
     assert {slot: disk.gib for slot, disk in first.disks.items()} == {"scsi0": 8, "scsi1": 1, "scsi2": 2}
     assert first.config["scsi2"].split(",")[0] == volume
-    assert (second.disks["scsi0"].gib, second.memory) == (9, 2048)
+    assert (second.disks["scsi0"].gib, second.setting("memory")) == (9, 2048)
     assert lab.lives() == lives
     assert lab.fields() == {}
 
