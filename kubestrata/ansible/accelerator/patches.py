@@ -1,4 +1,4 @@
-"""Names every private part of Ansible that a patch relies on, and applies the patches whose parts are all there."""
+"""Checks the private parts of Ansible that each patch relies on, and applies the patches whose parts are there."""
 
 import atexit
 import contextlib
