@@ -2,7 +2,8 @@
 
 import pytest
 
-from kubestrata.proxmox import power, upkeep
+from kubestrata.lifecycle.declared import declared_options
+from kubestrata.proxmox import power
 from tests.proxmox.lab import OTHER_KEY
 
 pytestmark = pytest.mark.engine
@@ -32,7 +33,7 @@ def test_edits_change_just_what_they_name(any_lab, monkeypatch):
     assert lab.fields() == {}
 
     monkeypatch.chdir(lab.site.root)
-    power.restart(upkeep.connection(lab.spec.cluster), lab.secrets, second.guest.id)
+    power.restart(declared_options(lab.spec.cluster).proxmox, lab.secrets, second.guest.id)
     assert [name for name, life in lab.lives().items() if life != lives[name]] == ["web-2"]
 
     lab.edit({"nodes.web-2.vm.disk": 8})
