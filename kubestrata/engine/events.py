@@ -76,7 +76,7 @@ class Listener:
     outcome: Outcome = field(default_factory=Outcome)
     read_report: Callable[[], ProgramReport] = ProgramReport
     _failing: bool = False
-    _program_ended: bool = False
+    _has_failed: bool = False
     _running: dict[tuple[str, str], Change] = field(default_factory=dict)
 
     @cached_property
@@ -115,9 +115,9 @@ class Listener:
         text = _COLOUR.sub("", event.message).strip()
         if text.startswith(_EXPECTED):
             return
-        # The engine may interrupt the program as it leaves, which then prints a traceback of no use.
-        self._program_ended |= text.startswith("Resource monitor has terminated")
-        if self._program_ended and event.severity == "info#err" and not event.urn:
+        # After an error the engine may interrupt the program, which then prints a useless traceback.
+        self._has_failed |= event.severity == "error"
+        if self._has_failed and event.severity == "info#err" and not event.urn:
             return
         if event.severity == "error":
             self._error(text, event.urn)

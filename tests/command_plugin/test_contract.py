@@ -127,8 +127,8 @@ class Project:
         process = self.start(verb, commands, *flags)
         output, _ = process.communicate(timeout=180)
         assert (process.returncode == 0) == succeeds, output[-5000:]
-        # A traceback of the stand-in's names its files. Pulumi's language host may print one too: after a failure
-        # the engine can interrupt it as it leaves.
+        # If the stand-in crashes, the engine shows its traceback, which names its files. Pulumi's language host may
+        # print a traceback of its own, since the engine can interrupt it after a failure.
         assert "kubestrata/command_plugin/" not in output, output[-5000:]
         result = SimpleNamespace(steps={}, outputs={}, diffs={}, logs={}, errors={}, output=output)
         for event in map(json.loads, (self.root / "events").read_text().splitlines()):
