@@ -47,7 +47,7 @@ def test_the_record_of_the_production_example_asks_for_no_step(number):
 
 def resources(rec):
     """Each one's id, inputs and hooks. A mark stands for each secret, since every write encrypts it anew."""
-    states = (json.loads(file.read_text(), object_hook=_unsealed) for file in (rec.site.root / STATE).glob("*.json"))
+    states = (json.loads(file.read_text(), object_hook=_comparable) for file in (rec.site.root / STATE).glob("*.json"))
     saved = (each for state in states for each in state["checkpoint"].get("latest", {}).get("resources", ()))
     # A refresh rewrites a VM's inputs.
     return {
@@ -56,7 +56,8 @@ def resources(rec):
     }
 
 
-def _unsealed(data):
+def _comparable(data):
+    data.pop("__pulumi-go-provider-version", None)  # the maker's command plugin writes it, and the stand-in does not
     return "a secret" if "ciphertext" in data else data
 
 
