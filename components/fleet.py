@@ -24,12 +24,17 @@ from kubestrata.updates.situation import Situation
 
 class Fleet:
     def __init__(
-        self, ctx: Situation, survey: VmSurvey, parent: pulumi.Resource, resources: dict[str, pulumi.Resource]
+        self,
+        ctx: Situation,
+        survey: VmSurvey,
+        parent: pulumi.Resource,
+        resources: dict[str, pulumi.Resource],
+        gate: pulumi.ResourceHookBinding | None,
     ) -> None:
         """Each VM and image is added to `resources`."""
         proxmox = ctx.spec.cluster.proxmox
         assert proxmox
-        self._ctx, self._parent, self._resources = ctx, parent, resources
+        self._ctx, self._parent, self._resources, self._gate = ctx, parent, resources, gate
         self._lanes = proxmox.parallel_clones
         self._created: dict[str, list[pulumi.Resource]] = defaultdict(list)
         self.provider = proxmoxve.Provider(
@@ -126,4 +131,5 @@ class Fleet:
             before_update=[self._hook(preparation.before_update, machine)]
             if machine.early_growth or machine.dropped_settings
             else None,
+            before_delete=self._gate.before_delete if self._gate else None,
         )

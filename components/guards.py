@@ -1,47 +1,32 @@
-"""Hooks that check a step as it runs, for what the survey cannot see: `pulumi destroy`, and this update's effects."""
-
-import asyncio
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+"""The hooks of the apps stack, which hand each of the engine's steps to `Steps`."""
 
 import pulumi
 
-from kubestrata.apps.survey import AppsSurvey
-from kubestrata.spec.declare.model import GUARDED
-from kubestrata.updates import apps
-
-# Hooks get their own pool: the event loop's threads may all be waiting for resources that wait for a hook.
-_WORKERS = ThreadPoolExecutor(16)
-
-
-def hook(
-    name: str, action: Callable[[pulumi.ResourceHookArgs], object], *, in_preview: bool = False
-) -> pulumi.ResourceHook:
-    """Wraps `action` as a hook. Never rename one: the state keeps its name, and deleting a resource needs it."""
-
-    async def run(arguments: pulumi.ResourceHookArgs) -> None:
-        await asyncio.get_running_loop().run_in_executor(_WORKERS, action, arguments)
-
-    return pulumi.ResourceHook(name, run, pulumi.ResourceHookOptions(on_dry_run=in_preview))
+from components.hooks import hook
+from kubestrata.base.state import DELETION_HOOK
+from kubestrata.updates.steps import Steps
 
 
 class Guards:
-    def __init__(self, survey: AppsSurvey) -> None:
-        self._survey = survey
-        self._creation = hook("check-owner", lambda step: apps.check_owner(survey, step.name, step.new_inputs or {}))
-        self._patching = hook("check-target", lambda step: apps.check_target(survey, step.new_inputs or {}))
-        self._deletion = hook("check-contents", lambda step: apps.check_contents(survey, step.name), in_preview=True)
+    def __init__(self, steps: Steps) -> None:
+        self._steps = steps
+        self._creation = hook("check-owner", lambda step: steps.before_create(step.name, step.new_inputs or {}))
+        self._update = hook("note-update", lambda step: steps.before_update(step.name))
+        self.deletion = hook(
+            DELETION_HOOK, lambda step: steps.before_delete(step.name, step.old_outputs or {}), in_preview=True
+        )
 
     def of(self, address: str) -> pulumi.ResourceHookBinding:
-        if address.startswith("patch/"):
-            made_by_kubernetes = address.startswith("patch/serviceaccount/") and address.endswith("/default")
-            return pulumi.ResourceHookBinding(before_create=[] if made_by_kubernetes else [self._patching])
-        deletion = [self._deletion] if address.startswith(GUARDED) else []
-        is_checked = apps.needs_owner_check(self._survey, address)
-        return pulumi.ResourceHookBinding(before_create=[self._creation] if is_checked else [], before_delete=deletion)
+        update = [self._update] if address in self._steps.entries else []
+        return pulumi.ResourceHookBinding(
+            before_create=[self._creation], before_update=update, before_delete=[self.deletion]
+        )
 
     def cover_extensions(self, provider: pulumi.ProviderResource) -> None:
-        """Gives the user's Kubernetes resources this provider and the ownership check, unless they name another."""
+        """Gives the user's Kubernetes resources this provider, the check of ownership and the gate.
+
+        That is, unless they name another provider.
+        """
 
         def cover(args: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
             if not args.type_.startswith("kubernetes:") or args.opts.provider not in (None, provider):
@@ -51,7 +36,8 @@ class Guards:
                 return None
             extra = pulumi.ResourceOptions(provider=provider)
             if isinstance(args.resource, pulumi.CustomResource) and not args.type_.endswith(("Patch", "v3:Release")):
-                extra.hooks = pulumi.ResourceHookBinding(before_create=[self._creation])
+                deletion = [] if args.opts.retain_on_delete or args.opts.id else [self.deletion]
+                extra.hooks = pulumi.ResourceHookBinding(before_create=[self._creation], before_delete=deletion)
             return pulumi.ResourceTransformationResult(args.props, pulumi.ResourceOptions.merge(args.opts, extra))
 
         pulumi.runtime.register_stack_transformation(cover)

@@ -30,6 +30,7 @@ class KubesprayRun(pulumi.ComponentResource):
         decision: Decision,
         keys: Mapping[str, pulumi.Input[str]],
         after: Iterable[pulumi.Resource],
+        gate: pulumi.ResourceHookBinding | None,
     ) -> None:
         """`keys` are the pinned host keys."""
         super().__init__("kubestrata:cluster:Kubespray", "kubespray")
@@ -62,6 +63,7 @@ class KubesprayRun(pulumi.ComponentResource):
                 parent=self,
                 depends_on=[*after, *self.resources.values()],
                 additional_secret_outputs=["stdout", "stderr"],
+                hooks=gate,
             ),
         )
         self.resources[job.COMMAND] = run

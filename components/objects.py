@@ -7,15 +7,14 @@ import pulumi
 import pulumi_kubernetes as kubernetes
 
 from components.guards import Guards
-from kubestrata.apps.inputs import Inputs
+from kubestrata.apps.patches import ORIGINALS
 from kubestrata.apps.replacement import UNTRIED
-from kubestrata.apps.survey import AppsSurvey
 from kubestrata.base import sdk
 from kubestrata.drift.applied import HOLDER
+from kubestrata.kube.fields import FieldDifference
 from kubestrata.spec.declare.model import Item
 from kubestrata.spec.declare.values import merge
-from kubestrata.updates.repairs import Repairs
-from kubestrata.updates.situation import Situation
+from kubestrata.updates.steps import Steps
 
 
 def kubernetes_provider(kubeconfig: pulumi.Output[str], identity: str, record: pulumi.Resource) -> kubernetes.Provider:
@@ -43,28 +42,41 @@ def kubernetes_provider(kubeconfig: pulumi.Output[str], identity: str, record: p
 class Objects(pulumi.ComponentResource):
     """The parent of every object. A parent is part of a URN, which must not depend on the section of the file."""
 
-    def __init__(
-        self, ctx: Situation, survey: AppsSurvey, inputs: Inputs, repairs: Repairs, provider: pulumi.ProviderResource
-    ) -> None:
-        """Leaves registering the outputs to the stack, which does it once the repairs are made."""
-        self.guards = Guards(survey)
+    def __init__(self, steps: Steps, guards: Guards, provider: pulumi.ProviderResource) -> None:
+        """Leaves registering the outputs to the stack, which does it once the changes are read back."""
         super().__init__("kubestrata:apps:Objects", HOLDER)
-        self._ctx, self._survey, self._inputs, self._repairs, self._provider = ctx, survey, inputs, repairs, provider
+        self._steps, self._guards, self._kubernetes = steps, guards, provider
+        originals = steps.update.changes.originals
+        # What patches are about to overwrite is saved before they do.
+        is_needed = originals.records or ORIGINALS in steps.update.ctx.saved
+        self._originals = (
+            [pulumi.Stash(ORIGINALS, input=pulumi.Output.secret(originals.as_saved()))] if is_needed else []
+        )
 
     def add(self, item: Item, after: Sequence[pulumi.Resource]) -> pulumi.CustomResource:
-        body, hidden = self._inputs.of(item)
-        if self._ctx.is_preview and not item.patch and self._repairs.cannot_be_tried(item.address, body):
+        update, entry = self._steps.update, self._steps.entries.get(item.address)
+        body, hidden = update.inputs.of(item)
+        if update.ctx.is_preview and entry and (entry.action == "replace" or entry.unknown):
             body = merge(body, {"metadata": {"annotations": {UNTRIED: sdk.UNKNOWN}}})
         body = body | {field: pulumi.Output.secret(body[field]) for field in hidden if field in body}
-        before, ignored = self._ctx.saved.get(item.address), self._repairs.ignored_paths(item.address)
+        before, left_alone = update.ctx.saved.get(item.address), update.changes.objects.left_alone.get(item.address, ())
         options = pulumi.ResourceOptions(
             parent=self,
-            provider=self._provider,
-            depends_on=list(after),
+            provider=self._kubernetes,
+            depends_on=[*after, *(self._originals if item.patch else ())],
             # A new apiVersion is a new type to Pulumi, and would otherwise delete the object.
             aliases=[pulumi.Alias(type_=before.type)] if before and before.type != item.token else None,
-            ignore_changes=ignored + ["spec.replicas"] * (item.address in self._survey.autoscaled) or None,
+            ignore_changes=sorted(
+                {*map(_property_path, left_alone), *["spec.replicas"] * (item.address in update.survey.autoscaled)}
+            )
+            or None,
             additional_secret_outputs=hidden,
-            hooks=self.guards.of(item.address),
+            hooks=self._guards.of(item.address),
         )
         return pulumi.CustomResource(item.token, item.address, body, options)
+
+
+def _property_path(each: FieldDifference) -> str:
+    path = each.path[:-1] if each.change == "removed" and isinstance(each.path[-1], int) else each.path
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" if step.isalnum() else f'["{step}"]' for step in path)
+    return "".join(steps).removeprefix(".")

@@ -1,83 +1,64 @@
-"""Helm releases."""
+"""Helm releases. Each is a Stash of its chart and values, whose hooks run the Helm CLI.
 
-import json
+The provider's own resource cannot serve. It turns whole numbers into floats, treats nulls differently from one version
+to the next, and saves Helm's errors in plain state, with any secret that they quote.
+"""
+
 from collections.abc import Sequence
 
 import pulumi
-from pulumi import dynamic
 
-from components.guards import hook
-from kubestrata.apps.record import STAND_IN
-from kubestrata.apps.survey import AppsSurvey
-from kubestrata.base.data import Object
-from kubestrata.providers.adopted_release import AdoptedReleaseProvider
+from components.guards import Guards
+from components.hooks import hook
+from kubestrata.apps.saved import PROVIDERS_RELEASE, SavedRelease
 from kubestrata.spec.declare.model import HelmRelease
-from kubestrata.spec.strings import secret_keys
-from kubestrata.updates.releases import ReleaseInputs
-
-_TYPE = "kubernetes:helm.sh/v3:Release"
-# The provider saves every omitted input as its zero value, and would take a missing one for a change.
-UNSET: Object = {"keyring": ""} | dict.fromkeys(
-    (
-        "cleanupOnFail", "createNamespace", "dependencyUpdate", "devel", "disableOpenapiValidation", "forceUpdate",
-        "lint", "recreatePods", "renderSubchartNotes", "reuseValues", "skipCrds", "takeOwnership", "verify",
-    ),
-    False,
-)  # fmt: skip
-
-
-class AdoptedRelease(dynamic.Resource, module="kubestrata", name="AdoptedRelease"):
-    def __init__(
-        self, address: str, inputs: Object, version: str, kubeconfig: pulumi.Input[str], opts: pulumi.ResourceOptions
-    ) -> None:
-        """`inputs` are those of the real resource, with their secrets unmarked."""
-        outputs = UNSET | inputs | {"version": version, "__inputs": inputs}
-        props = {"release": pulumi.Output.secret(json.dumps(outputs)), "kubeconfig": kubeconfig}
-        hidden = pulumi.ResourceOptions(additional_secret_outputs=["__inputs", "values", *props])
-        super().__init__(AdoptedReleaseProvider(), address, props, opts.merge(hidden))
+from kubestrata.updates.steps import Steps
 
 
 class Releases(pulumi.ComponentResource):
-    def __init__(
-        self,
-        survey: AppsSurvey,
-        inputs: ReleaseInputs,
-        provider: pulumi.ProviderResource,
-        kubeconfig: pulumi.Input[str],
-    ) -> None:
+    def __init__(self, steps: Steps, guards: Guards, provider: pulumi.ProviderResource) -> None:
         super().__init__("kubestrata:apps:Releases", "releases")
-        self._survey, self._inputs, self._provider, self._kubeconfig = survey, inputs, provider, kubeconfig
-        prepare = hook("prepare-release", lambda step: inputs.prepare(survey.declared.releases[step.name]))
-        self._hooks = pulumi.ResourceHookBinding(before_create=[prepare], before_update=[prepare])
+        self._steps, self._survey, self._kubernetes, self._deletion = (
+            steps,
+            steps.update.survey,
+            provider,
+            guards.deletion,
+        )
+        self._hooks = pulumi.ResourceHookBinding(
+            before_create=[hook("install-release", lambda step: steps.before_release(step.name, is_create=True))],
+            before_update=[hook("upgrade-release", lambda step: steps.before_release(step.name, is_create=False))],
+            before_delete=[guards.deletion],
+        )
         self.register_outputs({})
 
     def add(self, release: HelmRelease, after: Sequence[pulumi.Resource]) -> pulumi.CustomResource:
-        identity = f"{release.namespace}/{release.name}"
-        inputs: Object = {"name": release.name, "namespace": release.namespace}
-        options = pulumi.ResourceOptions(
-            parent=self, provider=self._provider, depends_on=list(after), additional_secret_outputs=["values"]
-        )
-        if self._survey.needs_a_stand_in(release):
-            return self._stand_in(release, inputs, after)
-        if self._survey.is_handed_over(release):
-            # Reading a resource by its own id makes the engine let go of it. Given `__inputs`, the provider
-            # does not copy the live values into the state's plain inputs.
-            options.id = identity
-            inputs["__inputs"] = pulumi.Output.secret(dict(inputs))
-        else:
-            inputs |= self._inputs.of(release)
-            inputs |= {"values": pulumi.Output.secret(inputs["values"])} if secret_keys(release.values) else {}
-            options.aliases = [pulumi.Alias(type_=STAND_IN)] if release.address in self._survey.stand_ins else None
-            options.hooks = self._hooks
-            options.retain_on_delete = release.settings.install_only
-            options.import_ = identity if release.address in self._survey.adopted else None
-        return pulumi.CustomResource(_TYPE, release.address, inputs | {"status": None}, options)
+        address, saved = release.address, self._survey.saved_releases.get(release.address)
+        wanted = self._steps.update.changes.releases.wanted.get(address)
+        options = pulumi.ResourceOptions(parent=self, depends_on=[*after, self._kubernetes], hooks=self._hooks)
+        if not wanted and (not saved or saved.resource.type == PROVIDERS_RELEASE):
+            return self._handed_over(release, options)
+        if saved and saved.resource.type == PROVIDERS_RELEASE and wanted and address not in self._steps.entries:
+            saved.require_chart(wanted.chart, self._steps.update.ctx.project.root)
+            return self._as_the_provider_has_it(saved, options)
+        if saved and saved.is_the_providers and address not in self._survey.record.install_only:
+            options.aliases = [saved.resource.urn]
+        if wanted and (not saved or saved.is_the_providers or address in self._steps.entries):
+            return pulumi.Stash(address, input=wanted.as_saved(), opts=options)
+        assert saved
+        return pulumi.Stash(address, input=saved.settings | {"install_only": not wanted}, opts=options)
 
-    def _stand_in(self, release: HelmRelease, inputs: Object, after: Sequence[pulumi.Resource]) -> AdoptedRelease:
-        options = pulumi.ResourceOptions(
-            parent=self, depends_on=list(after), retain_on_delete=release.settings.install_only
-        )
-        if not release.settings.install_only:
-            inputs = inputs | self._inputs.of(release)
-        version = self._survey.revisions[release.address].content["chart"]["metadata"]["version"]
-        return AdoptedRelease(release.address, inputs, version, self._kubeconfig, options)
+    def _handed_over(self, release: HelmRelease, options: pulumi.ResourceOptions) -> pulumi.CustomResource:
+        """Reads a release that manages itself. Given `__inputs`, the provider keeps its values out of plain state."""
+        names = {"name": release.name, "namespace": release.namespace}
+        options.hooks, options.provider, options.id = None, self._kubernetes, f"{release.namespace}/{release.name}"
+        options.additional_secret_outputs = ["values"]
+        inputs = names | {"__inputs": pulumi.Output.secret(names), "status": None}
+        return pulumi.CustomResource(PROVIDERS_RELEASE, release.address, inputs, options)
+
+    def _as_the_provider_has_it(self, saved: SavedRelease, options: pulumi.ResourceOptions) -> pulumi.CustomResource:
+        """Keeps what 0.1.0 saved, so that a preview stays clean. The provider neither upgrades nor uninstalls it."""
+        options.hooks = pulumi.ResourceHookBinding(before_delete=[self._deletion])
+        options.provider, options.ignore_changes, options.retain_on_delete = self._kubernetes, ["*"], True
+        options.additional_secret_outputs = ["values"]
+        inputs = {key: saved.resource.outputs[key] for key in ("name", "namespace", "chart")}
+        return pulumi.CustomResource(PROVIDERS_RELEASE, saved.resource.name, inputs | {"status": None}, options)

@@ -1,61 +1,77 @@
 """The stack `<name>-apps`."""
 
 import asyncio
+import atexit
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import pulumi
 
+from components import upkeep
+from components.guards import Guards
 from components.objects import Objects, kubernetes_provider
 from components.releases import Releases
-from kubestrata.apps.inputs import Inputs
-from kubestrata.apps.record import RECORD
-from kubestrata.apps.survey import AppsSurvey
+from kubestrata.apps.identity import require_file_agrees
+from kubestrata.apps.record import RECORD, AppsRecord
 from kubestrata.base import sdk
-from kubestrata.base.channel import ProgramReport, cli_orders, tell_cli
+from kubestrata.base.channel import ProgramReport, cli_orders, tell_cli, to_cli
 from kubestrata.base.errors import KubestrataError
+from kubestrata.changes import text
 from kubestrata.drift.applied import HOLDER, PLAIN, SECRET
+from kubestrata.hosts.surroundings import remove_providers_kubeconfigs
 from kubestrata.hosts.tunnel import usable_kubeconfig
 from kubestrata.kube.client import Kube
 from kubestrata.kube.live import LiveObjects
-from kubestrata.spec.apps import Apps
-from kubestrata.updates.apps import survey_apps, take_fields, verify
-from kubestrata.updates.releases import ReleaseInputs
-from kubestrata.updates.repairs import REPAIR, Repairs
-from stacks.context import Context, qualified, saved_state
+from kubestrata.updates import readback
+from kubestrata.updates.approval import require_approved
+from kubestrata.updates.apps import AppsUpdate, work_out
+from kubestrata.updates.steps import Steps
+from stacks.context import Context, qualified, saved_state_if_any
 from stacks.extensions import run_extensions
 
 
 def build(ctx: Context) -> None:
     orders, owner = cli_orders(is_preview=ctx.is_preview), f"{pulumi.get_project()}/{ctx.spec.name}"
     published, sandbox = _cluster(ctx)
-    kubeconfig = orders.kubeconfig or published
-    spec = replace(ctx.spec, apps=Apps(allow_delete=ctx.spec.apps.allow_delete)) if orders.empty_apps else ctx.spec
-    for key in sorted(spec.secret_keys("apps")):
-        ctx.secrets.require(key)
-    survey = survey_apps(spec, ctx.secrets, ctx.saved, LiveObjects(Kube(kubeconfig)), owner)
-    inputs, release_inputs = Inputs(owner, sandbox, ctx.secrets.require), ReleaseInputs(ctx, survey, sandbox=sandbox)
-    repairs = Repairs(ctx, survey, inputs)
-    tell_cli(ProgramReport(notes=survey.notes, adopted=survey.adopted, again=survey.needs_another_update))
+    kube = Kube(orders.kubeconfig or published)
+    atexit.register(remove_providers_kubeconfigs, kube.server)
+    if not to_cli():
+        require_file_agrees(ctx.spec, None, published, lambda: AppsRecord.read(ctx.saved).cluster)
+    update = work_out(ctx, LiveObjects(kube), owner, sandbox=sandbox, is_destroy=orders.empty_apps)
+    require_approved(orders.approval, update.changes.shown)
+    _announce(ctx, update)
 
+    steps, survey = Steps(update), update.survey
     record = pulumi.Stash(RECORD, input=survey.next_record.as_saved())
-    ctx.kubeconfig = pulumi.Output.secret(kubeconfig)
+    ctx.kubeconfig = pulumi.Output.secret(kube.kubeconfig)
     ctx.provider = kubernetes_provider(ctx.kubeconfig, survey.live.identity, record)
-    if announcement := repairs.announce():
-        pulumi.Stash(REPAIR, input=announcement)
-    objects = Objects(ctx, survey, inputs, repairs, ctx.provider)
-    releases = Releases(survey, release_inputs, ctx.provider, ctx.kubeconfig)
+    guards = Guards(steps)
+    objects, releases = Objects(steps, guards, ctx.provider), Releases(steps, guards, ctx.provider)
     declared = survey.declared
-    passed_over = set(() if spec.apps.python else orders.quiet)  # the user's Python may ask for any resource
-    for address in (address for address in declared.needs if address not in passed_over):
+    for address in (address for address in declared.needs if address not in update.changes.finished):
         after = [ctx.resources[other] for other in sorted(declared.needs[address]) if other in ctx.resources]
         item = declared.objects.get(address)
         ctx.resources[address] = objects.add(item, after) if item else releases.add(declared.releases[address], after)
-    objects.guards.cover_extensions(ctx.provider)
-    run_extensions(ctx, spec.apps.python)
-    _finish(ctx, survey, repairs, objects)
+    others = [*upkeep.let_go(steps), *filter(None, [upkeep.repair(steps, ctx.resources)])]
+    _finish(ctx, steps, objects, [*ctx.resources.values(), *others])
+    guards.cover_extensions(ctx.provider)
+    run_extensions(ctx, () if orders.empty_apps else ctx.spec.apps.python)
+
+
+def _announce(ctx: Context, update: AppsUpdate) -> None:
+    changes = update.changes
+    tell_cli(ProgramReport(notes=update.survey.notes, adopted=update.survey.adopted, changes=changes.shown))
+    for warning in changes.warnings:
+        ctx.log.warn(warning)
+    # The engine's own list has nothing of what lies in a release, what is repaired, or what goes with a deletion.
+    unseen = [
+        each
+        for each in changes.shown
+        if each.release or each.goes_with or each.note or each.address.startswith("release/")
+    ]
+    if unseen and not to_cli():
+        ctx.log.info("\n".join(text.as_lines(unseen)))
 
 
 def _cluster(ctx: Context) -> tuple[str, bool]:
@@ -66,12 +82,8 @@ def _cluster(ctx: Context) -> tuple[str, bool]:
     first = KubestrataError(
         f"{stack} comes first, and has no kubeconfig yet. Run `kubestrata up {spec.name}`, or `pulumi up -s {stack}`."
     )
-    try:
-        saved_state(stack)
-    except Exception as error:  # the SDK has no narrower type
-        if not any(words in str(error) for words in ("unknown stack", "no stack named", "not found")):
-            raise KubestrataError(f"{stack} comes first, and cannot be read: {error}") from None
-        raise first from None
+    if not saved_state_if_any(stack):
+        raise first
     outputs = sdk.value_of(pulumi.StackReference(qualified(stack)).outputs) or {}
     if outputs.get("kubeconfig") == {}:
         raise KubestrataError(f"the kubeconfig of {stack} cannot be decrypted. Give both stacks the same passphrase.")
@@ -80,17 +92,22 @@ def _cluster(ctx: Context) -> tuple[str, bool]:
     return kubeconfig, bool(outputs.get("sandbox"))
 
 
-def _finish(ctx: Context, survey: AppsSurvey, repairs: Repairs, objects: Objects) -> None:
-    """Repairs and verifies once the resources are in place. A preview skips that and keeps the saved outputs."""
+def _finish(ctx: Context, steps: Steps, objects: Objects, resources: list[pulumi.Resource]) -> None:
+    """Reads the changes back once the resources are in place. A preview skips that and keeps the saved outputs."""
+    survey = steps.update.survey
+    # A URN is known even for a resource that `--target` passes over, and an id is not.
+    registered = pulumi.Output.all(*(each.urn for each in resources)).apply(
+        lambda _: setattr(steps, "is_registered", True)
+    )
     if ctx.is_preview:
         texts: Any = [ctx.saved.outputs(HOLDER).get(name) for name in (PLAIN, SECRET)]
     else:
-        ids = {address: each.id for address, each in ctx.resources.items() if isinstance(each, pulumi.CustomResource)}
         # Take each object's fields as soon as it is applied, so that a later failure does not leave that undone.
         adopted = (address for address in survey.adopted if address in survey.declared.objects)
-        taken = [_after([ids[address]], partial(take_fields, survey, address)) for address in adopted]
-        texts = _after(ids.values(), repairs.settle)
-        _after([texts, *taken], partial(verify, survey, ctx.log))
+        taken = [
+            _after([ctx.resources[address].urn], partial(readback.take_fields, steps, address)) for address in adopted
+        ]
+        texts = _after([registered, *taken], lambda: readback.settle(steps).as_saved())
     objects.register_outputs({} if texts[0] is None else {PLAIN: texts[0], SECRET: pulumi.Output.secret(texts[1])})
 
 

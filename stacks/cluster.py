@@ -4,14 +4,17 @@ import pulumi
 
 from components.inventory import Inventory
 from components.kubespray import KubesprayRun
-from components.machines import Machines
+from components.machines import Machines, deletion_gate
+from kubestrata.apps.identity import require_file_agrees
+from kubestrata.apps.record import AppsRecord
 from kubestrata.base.channel import ProgramReport, tell_cli
 from kubestrata.base.errors import Refused
 from kubestrata.kube.kubeconfig import existing_kubeconfig
 from kubestrata.runner.job import last_record
 from kubestrata.updates.cluster import decide
 from kubestrata.updates.machines import survey_vms
-from stacks.context import Context
+from kubestrata.updates.values import vm_changes
+from stacks.context import Context, saved_state_if_any
 from stacks.extensions import run_extensions
 
 
@@ -30,15 +33,16 @@ def build(ctx: Context) -> None:
 def _install(ctx: Context) -> None:
     survey = survey_vms(ctx)
     nodes = survey.nodes if survey else ctx.spec.nodes
-    decision = decide(ctx, nodes)
+    decision = decide(ctx, nodes, list(vm_changes(ctx.spec.stack("cluster"), survey)) if survey else ())
+    gate = pulumi.ResourceHookBinding(before_delete=[deletion_gate(ctx)]) if survey else None
     record = decision.record
     if not ctx.is_preview:
         ctx.project.make_private()
     present = record.target.by_name
-    machines = Machines(ctx, survey, [node.name for node in nodes if node.name in present], record.held)
+    machines = Machines(ctx, survey, [node.name for node in nodes if node.name in present], record.held, gate)
     inventory = Inventory(ctx, record, decision.files, machines.resources)
     ctx.provider, ctx.resources = machines.provider, machines.resources | inventory.resources
-    run = KubesprayRun(ctx, decision, inventory.host_keys, ctx.resources.values())
+    run = KubesprayRun(ctx, decision, inventory.host_keys, ctx.resources.values(), gate)
     ctx.resources |= run.resources
     if record.target.installed:
         # From the command's own output, so that a failed update publishes nothing new.
@@ -53,6 +57,10 @@ def _publish(ctx: Context) -> None:
             f"kubestrata manages the machines of {ctx.spec.name}, and kubeconfig: would delete or forget them. "
             "Put the nodes back, and use another cluster name for the kubeconfig."
         )
+    published = ctx.saved.outputs("kubeconfig").get("input")
+    require_file_agrees(
+        ctx.spec, ctx.secrets, published, lambda: AppsRecord.read(saved_state_if_any(ctx.spec.stack("apps"))).cluster
+    )
     if ctx.spec.apps.adopted and "kubeconfig" not in ctx.saved:
         tell_cli(ProgramReport(adopted=["stash/kubeconfig"]))
     kubeconfig = pulumi.Output.secret(existing_kubeconfig(ctx.spec, ctx.secrets))

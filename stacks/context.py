@@ -6,6 +6,7 @@ from typing import Self
 import pulumi
 
 from kubestrata.base import sdk
+from kubestrata.base.errors import KubestrataError
 from kubestrata.base.secrets import Secrets, in_namespace
 from kubestrata.base.state import SavedResource, Snapshot
 from kubestrata.base.waiting import attempts
@@ -48,3 +49,13 @@ def saved_state(stack: str) -> Snapshot:
             if "failed to load checkpoint" not in str(failure := error):
                 break
     raise failure
+
+
+def saved_state_if_any(stack: str) -> Snapshot:
+    """Returns another stack's state, which is empty if that stack was never made."""
+    try:
+        return saved_state(stack)
+    except Exception as error:  # the SDK has no narrower type
+        if any(words in str(error) for words in ("unknown stack", "no stack named", "not found")):
+            return Snapshot()
+        raise KubestrataError(f"{stack} cannot be read: {error}") from None

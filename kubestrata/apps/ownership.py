@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kubestrata.base.data import Object
+from kubestrata.helm.manifests import RELEASE, RELEASE_NAMESPACE
+from kubestrata.kube.fields import writers_of
 from kubestrata.kube.live import LiveObjects
+from kubestrata.kube.writers import OBJECTS
 from kubestrata.spec.declare.model import address_of
 
 OWNER = "kubestrata/owner"
-RELEASE, RELEASE_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
+_GRANTS = ("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding")
 
 
 def annotations(body: Mapping[str, Any]) -> dict[str, str]:
@@ -22,10 +25,27 @@ def release_of(found: Object) -> str | None:
     return f"release/{marks.get(RELEASE_NAMESPACE)}/{marks[RELEASE]}" if marks.get(RELEASE) else None
 
 
+def was_written_by_the_provider(found: Object) -> bool:
+    return any(each.manager.startswith(OBJECTS) for each in writers_of(found))
+
+
+def is_in_release(found: Object, release: str) -> bool:
+    """Whether the object is this release's to delete. One that a stack has adopted from it is not."""
+    return release_of(found) == release and OWNER not in annotations(found)
+
+
+def whose(found: Object) -> str:
+    """The end of a sentence that says whose the object is, if it tells."""
+    marks = annotations(found)
+    if OWNER in marks:
+        return f": it belongs to {marks[OWNER]}"
+    return f": it is part of the Helm release {marks[RELEASE]}" if marks.get(RELEASE) else ""
+
+
 def not_ours(address: str, whose: str = "") -> str:
     return (
         f"{address} exists already and is not this stack's{whose}. "
-        f"Rename or remove it in the file, or take it over with `apps.adopt: [{address}]`."
+        f"Take it over with `apps.adopt: [{address}]`, or give the one in the file another name."
     )
 
 
@@ -40,14 +60,21 @@ class Ownership:
     def made(self, found: Object) -> bool:
         return annotations(found).get(OWNER) == self.owner
 
+    def still_owns(self, found: Object) -> bool:
+        """For an object in the state: whether it is the one that we made, and no other stack has taken it since."""
+        return self.made(found) or (OWNER not in annotations(found) and was_written_by_the_provider(found))
+
+    def may_rewrite(self, found: Object) -> bool:
+        """For an object in the state and in the file. A grant that someone made anew is drift, and is put right."""
+        is_a_grant = found["kind"] in _GRANTS and self.is_unclaimed(found)
+        return self.still_owns(found) or is_a_grant or address_of(found) in self.adopt
+
     def objection(self, found: Object) -> str:
         """Returns why an object that is not in the state may not be written, or "" if it may."""
-        address, marks = address_of(found), annotations(found)
+        address = address_of(found)
         if self.made(found) or address in self.adopt or address in self.matching:
             return ""
-        if release := marks.get(RELEASE):
-            return not_ours(address, f": it is part of the Helm release {release}")
-        return not_ours(address, f": it belongs to {marks[OWNER]}" if OWNER in marks else "")
+        return not_ours(address, whose(found))
 
     def is_unclaimed(self, found: Object) -> bool:
         """Whether the object is marked as belonging to neither a Helm release nor a stack."""

@@ -7,8 +7,6 @@ from kubestrata.base.state import Snapshot, require_known_format
 
 FORMAT = 1
 RECORD = "record"
-# The type of a release's resource during the one update that adopts it.
-STAND_IN = "pulumi-python:dynamic/kubestrata:AdoptedRelease"
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,3 @@ class AppsRecord:
 
     def as_saved(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}
-
-    def describes_another(self, identity: str) -> bool:
-        return self.cluster not in ("", identity)

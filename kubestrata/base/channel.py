@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from kubestrata.base.finding import Finding
+from kubestrata.base.changes import Approval, Change
 
 VARIABLE = "KUBESTRATA_CHANNEL"
 FAILURE_MARK = "--- kubestrata failed ---"  # what the runner prints after this line is the reason for its failure
@@ -20,18 +20,18 @@ FAILURE_MARK = "--- kubestrata failed ---"  # what the runner prints after this 
 
 @dataclass(frozen=True)
 class Orders:
-    """An update obeys only `empty_apps`. The others are for previews."""
+    """An update obeys only `empty_apps` and `approval`. The others are for previews."""
 
     settings: Sequence[str] = ()
     """The what-if settings of `--set`."""
     kubeconfig: str | None = field(default=None, repr=False)
     """The kubeconfig that the cluster stack is about to publish."""
-    quiet: Sequence[str] = ()
-    """The addresses that the CLI has found unchanged, and has excluded from the engine's run."""
     digest_python: bool = False
     """Report a digest of each resource that the user's Python declares, for a saved plan."""
     empty_apps: bool = False
     """Declare no apps at all, for `destroy`."""
+    approval: Approval | None = None
+    """What was reviewed. The update may do no more."""
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,21 @@ class PlannedStep:
     update: int = field(default=1, compare=False, kw_only=True)
     text: str
 
+    @property
+    def key(self) -> str:
+        """What a later update must keep to. The reason may be worded differently by then."""
+        return f"{self.playbook} on {', '.join(self.limit) or 'all'}"
+
 
 @dataclass(frozen=True)
 class ProgramReport:
     steps: Sequence[PlannedStep] = ()
     notes: Sequence[str] = ()
     adopted: Sequence[str] = ()
-    repairs: Sequence[Finding] = ()
+    changes: Sequence[Change] = ()
+    """The program's own account of the changes, with their values."""
+    passed_over: Sequence[str] = ()
+    """The addresses of the changes for which the engine took no step."""
     python_values: dict[str, str] = field(default_factory=dict)
     again: bool = False
     """Another update has to follow this one."""
@@ -67,9 +75,9 @@ class Channel:
     orders: Orders
 
     def variables(self) -> dict[str, str]:
-        """The orders travel in a variable, which keeps the kubeconfig off the disk. `quiet` is too long for one."""
-        (self.folder / "quiet").write_text(json.dumps(self.orders.quiet))
-        return {VARIABLE: json.dumps(asdict(replace(self, orders=replace(self.orders, quiet=()))), default=str)}
+        """The orders travel in a variable, which keeps the kubeconfig off the disk. An approval is too long for one."""
+        (self.folder / "approval").write_bytes(TypeAdapter(Approval | None).dump_json(self.orders.approval))
+        return {VARIABLE: json.dumps(asdict(replace(self, orders=replace(self.orders, approval=None))), default=str)}
 
     def report(self) -> ProgramReport:
         told: dict[str, Any] = {"python_values": {}}
@@ -89,9 +97,10 @@ def to_cli() -> Channel | None:
 def cli_orders(*, is_preview: bool) -> Orders:
     if not (channel := to_cli()):
         return Orders()
-    if not is_preview:
-        return Orders(empty_apps=channel.orders.empty_apps)
-    return replace(channel.orders, quiet=json.loads((channel.folder / "quiet").read_text()))
+    if is_preview:
+        return channel.orders
+    approval: Approval | None = TypeAdapter(Approval | None).validate_json((channel.folder / "approval").read_bytes())
+    return Orders(empty_apps=channel.orders.empty_apps, approval=approval)
 
 
 def tell_cli(report: ProgramReport) -> None:

@@ -34,6 +34,10 @@ class Refused(KubestrataError):
         self.reasons = reasons
 
 
+class NoConsent(Refused):
+    """The gate's refusal: something would be deleted that the file does not allow to go."""
+
+
 @dataclass(frozen=True)
 class Fault:
     """One thing wrong in a file. Checks give the key; the loader adds where it was written."""

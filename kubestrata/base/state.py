@@ -9,6 +9,8 @@ from typing import Any
 from kubestrata.base.errors import Refused
 
 SECRET_MARK = "4dabf18193072939515e22adb298388d"  # the key by which Pulumi marks a secret value
+DELETION_HOOK = "check-contents"
+"""The name of the hook through which both stacks' deletions pass the gate."""
 
 
 def name_of(urn: str) -> str:

@@ -1,6 +1,7 @@
 """What the commands share."""
 
 import functools
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -32,6 +33,10 @@ def result(text: str) -> None:
     """Prints a result on standard output."""
     status()
     click.echo(text)
+
+
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
 def ask(question: str) -> str:

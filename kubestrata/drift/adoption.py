@@ -8,6 +8,7 @@ from typing import Any
 from kubestrata.apps.survey import AppsSurvey
 from kubestrata.base.data import Object, abridged
 from kubestrata.base.errors import ApiError, Refused
+from kubestrata.base.masking import Masker
 from kubestrata.base.secrets import Secrets
 from kubestrata.drift import masking
 from kubestrata.drift.applied import Applied
@@ -41,7 +42,7 @@ def settle_adoptions(spec: Spec, secrets: Secrets, survey: AppsSurvey) -> None:
         elif not address.startswith("patch/") or not survey.saved:  # later on, a new patch is meant to change things
             objections.append(
                 "\n  ".join([f"{address} differs from the file:", *abridged(found, _SHOWN)])
-                + f"\n  Make the two agree, or overwrite it with `apps.adopt: [{address}]`."
+                + f"\n  Write the live values into the file, or overwrite them with `apps.adopt: [{address}]`."
             )
     if objections:
         raise Refused(*objections)
@@ -109,7 +110,7 @@ def _is_meaningless(each: FieldDifference, found: Object) -> bool:
 
 
 def _in_words(each: FieldDifference, found: Object, secrets: list[str]) -> str:
-    wanted, live = masking.shown(each, found, secrets, with_secrets=bool(secrets))
+    wanted, live = masking.shown(each, found["kind"], Masker(secrets))
     return f"{each.field}: {_shown(wanted)} in the file, {_shown(live)} live"
 
 

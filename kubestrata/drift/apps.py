@@ -2,13 +2,13 @@
 
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kubestrata.apps.ownership import release_of
 from kubestrata.apps.permissions import answers
 from kubestrata.base.data import Object
 from kubestrata.base.errors import ApiError, KubestrataError, Unreachable
-from kubestrata.base.finding import Finding
+from kubestrata.base.finding import PRESENT, Finding
 from kubestrata.drift import bindings
 from kubestrata.drift.applied import CLUSTER_WIDE, Applied
 from kubestrata.drift.objects import Expected, Judge, Verdict
@@ -16,7 +16,7 @@ from kubestrata.drift.releases import Installed
 from kubestrata.kube.live import LiveObjects
 from kubestrata.kube.reading import Reader, together
 from kubestrata.spec.apps import Access
-from kubestrata.spec.declare.model import SYSTEM_NAMESPACES, address_of
+from kubestrata.spec.declare.model import CRD, SYSTEM_NAMESPACES, address_of
 from kubestrata.spec.drift import Ignore, covers, not_ignored, rules_for
 from kubestrata.spec.load import Spec
 
@@ -56,9 +56,9 @@ class Observer:
         prune = {name for name, namespace in spec.apps.namespaces.items() if namespace.prune}
         return cls(live, applied, owner, spec.drift.ignore, prune, known)
 
-    def look(self, only: Collection[str] | None = None) -> Observation:
+    def look(self, only: Collection[str] | None = None, reader: Reader | None = None) -> Observation:
         """Compares the resources named in `only`, or all of them. Stray bindings are looked for either way."""
-        applied, reader = self.applied, Reader(self.live)
+        applied, reader = self.applied, reader or Reader(self.live)
         seen = Observation(errors=reader.errors)
         releases = applied.releases.keys() | {address for address in self.known if address.startswith("release/")}
         installed = {each.address: each for each in together(lambda one: self._installed(one, seen), releases) if each}
@@ -70,7 +70,13 @@ class Observer:
             seen.others += installed[address].findings(applied.releases[address], self.owner)
         expected = [each for each in expected if only is None or each.owner in only]
         reader.fetch(each.body for each in expected)
-        judge = Judge(self.live, applied, self.rules)
+        # An `up` that failed later on may have given a release other secrets, and recorded nothing.
+        recorded = {
+            address: made
+            for address, made in applied.secret_products.items()
+            if applied.releases.get(address) in (None, seen.revisions.get(address))
+        }
+        judge = Judge(self.live, replace(applied, secret_products=recorded), self.rules)
         for each in expected:
             with _noted(seen, f"{each.address} cannot be compared"):
                 seen.verdicts += [judge.verdict(each, reader.get(each.body))] if reader.has(each.body) else []
@@ -78,6 +84,7 @@ class Observer:
             seen.verdicts += self._strays(candidates, installed, seen)
         if only is None:
             seen.others += self._access(seen)
+            seen.others += self._definitions(seen)
         seen.others = not_ignored(seen.others, self.rules)
         return seen
 
@@ -114,6 +121,16 @@ class Observer:
                     continue
             if not self._is_ignored(address) and (served := self.live.served(each)):
                 yield bindings.stray(each, served.path(metadata.get("namespace"), metadata["name"]), self.prune)
+
+    def _definitions(self, seen: Observation) -> Iterator[Finding]:
+        """Helm keeps no track of the CRDs that it installed from a chart's `crds/`."""
+        wanted = {name: each for each in self.applied.releases for name in self.applied.definitions.get(each, ())}
+        with _noted(seen, "the CRDs cannot be listed"):
+            for name in sorted(wanted.keys() - self.live.definitions() if wanted else ()):
+                address = f"{CRD.lower()}/{name}"
+                yield Finding(
+                    "apps", CRD, None, name, None, PRESENT, None, address, repairable=True, release=wanted[name]
+                )
 
     def _access(self, seen: Observation) -> Iterator[Finding]:
         entries = {name: Access.model_validate(entry) for name, entry in self.applied.access.items()}
@@ -172,6 +189,7 @@ def _write(observer: Observer, verdict: Verdict) -> str:
     try:
         observer.live.kube.request(mend.method, mend.path, mend.body, **query)
     except ApiError as error:
-        may_quote_a_secret = expected.body["kind"] == "Secret" or expected.owner in observer.applied.with_secrets
-        return f"the API server answers {error.status}." if may_quote_a_secret else f"{error}."
+        if expected.body["kind"] == "Secret" or observer.applied.is_blind_for(expected.owner):
+            return f"the API server answers {error.status}."
+        return f"{observer.applied.masker.message(str(error))}."
     return "something keeps changing it."

@@ -5,11 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kubestrata.base.state import SECRET_MARK, SavedResource, Snapshot
-from kubestrata.drift.applied import Applied
+from kubestrata.drift.applied import PYTHON, Applied
 from kubestrata.spec.declare.model import address_of
-
-PYTHON = "python/"
-"""The prefix of these resources' keys in `Applied.objects`."""
 
 
 def python_resources(saved: Snapshot) -> list[SavedResource]:

@@ -17,7 +17,7 @@ _BOOKKEEPING = (
 def suspects(found: list[FieldDifference], live: Object, *, in_release: bool) -> Iterator[FieldDifference]:
     for each in found:
         is_aggregated = each.path[0] == "rules" and "aggregationRule" in live
-        if is_aggregated or "caBundle" in each.path or each.path[-1] in _BOOKKEEPING:
+        if is_aggregated or "caBundle" in each.path or each.path[-1] in _BOOKKEEPING or is_filled_placeholder(each):
             continue
         # Changing a value takes it over, so a value that we still own differs only because the server rewrote it.
         if any(writers.is_ours(writer, in_release=in_release) for writer in each.writers):
@@ -25,6 +25,12 @@ def suspects(found: list[FieldDifference], live: Object, *, in_release: bool) ->
         filled_in = each.change == "added" or (each.change == "changed" and each.declared in ("", [], {}))
         if not (filled_in and all(writers.is_controller(writer, live) for writer in each.writers)):
             yield each
+
+
+def is_filled_placeholder(each: FieldDifference) -> bool:
+    """Whether a key of a Secret or ConfigMap was declared empty, and someone else has put its content there."""
+    is_filled = each.change == "changed" and each.declared == "" and each.path[0] in ("data", "binaryData")
+    return is_filled and not all(writers.is_ours(writer, in_release=True) for writer in each.writers)
 
 
 def may_undo(each: FieldDifference) -> bool:

@@ -5,17 +5,19 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
+from kubestrata.apps.ownership import OWNER, Ownership, annotations, whose
+from kubestrata.apps.replacement import is_replaced
 from kubestrata.base.data import Object
 from kubestrata.base.errors import ApiError
 from kubestrata.base.finding import PRESENT, Finding
 from kubestrata.drift import judgement, masking
-from kubestrata.drift.applied import Applied
-from kubestrata.drift.from_python import PYTHON
-from kubestrata.helm import autoscaling
-from kubestrata.kube import writers
-from kubestrata.kube.fields import FieldDifference, compare, differences, undone
+from kubestrata.drift.applied import PYTHON, Applied
+from kubestrata.kube import autoscaling, writers
+from kubestrata.kube.fields import FieldDifference, compare, differences, undone, writers_of
 from kubestrata.kube.live import LiveObjects
+from kubestrata.kube.trial import another_name
 from kubestrata.spec.declare import storage
+from kubestrata.spec.declare.kinds import holds_data
 from kubestrata.spec.declare.model import address_of
 from kubestrata.spec.drift import Ignore, covers, rules_for
 
@@ -88,8 +90,11 @@ class Judge:
         verdict = Verdict(expected, found)
         rules = rules_for(self.rules, expected.address, expected.release, address_of(expected.body))
         if found is None or found["metadata"].get("deletionTimestamp"):
-            if not covers(rules, None) and not _cleans_itself_up(expected.body):
+            if not covers(rules, None) and not cleans_itself_up(expected.body):
                 self._gone(verdict, found)
+            return verdict
+        if odd := self._is_another(expected, found):
+            verdict.findings += [] if covers(rules, odd.field) else [odd]
             return verdict
         suspects: list[FieldDifference] = []
         for each in self._suspects(verdict, found):
@@ -97,6 +102,18 @@ class Judge:
         if suspects:
             self._changed(verdict, found, suspects)
         return verdict
+
+    def _is_another(self, expected: Expected, found: Object) -> Finding | None:
+        """A finding about an object whose fields cannot be held against those that were applied."""
+        if found["apiVersion"] != (version := expected.body["apiVersion"]):
+            advice = f"{version} is no longer served. Declare {found['apiVersion']}, and `up` carries on from there."
+            return _finding(expected, "apiVersion", version, found["apiVersion"], advice=advice)
+        owner = annotations(expected.body).get(OWNER)
+        if owner and not expected.release and not Ownership(owner, ()).may_rewrite(found):
+            by, at = writers.latest(writers_of(found))
+            advice = f"It is not this stack's{whose(found)}. `apps.adopt: [{expected.address}]` takes it over."
+            return _finding(expected, None, PRESENT, "another object", changed_by=by, changed_at=at, advice=advice)
+        return None
 
     def _suspects(self, verdict: Verdict, found: Object) -> list[FieldDifference]:
         expected, suspects = verdict.expected, []
@@ -135,7 +152,7 @@ class Judge:
             verdict.findings.append(finding(None, advice="Its owner has to make it again, or remove the patch."))
         else:
             verdict.findings.append(finding(None, repairable=True))
-            if expected.release and (served := self.live.served(expected.body)):
+            if expected.release and (served := self.live.served(expected.body, insist=True)):
                 path = served.path(expected.body["metadata"].get("namespace"))
                 verdict.mend = Mend("POST", path, expected.body, writers.HELM)
 
@@ -149,17 +166,20 @@ class Judge:
             verdict.mend = Mend(
                 "PUT", path, undone(found, undoable), writers.HELM if expected.release else writers.REPAIR
             )
-        with_secrets = expected.owner in self.applied.with_secrets
-        is_the_engines = not expected.release and any(each.change != "added" for each in real)  # it may recreate them
+        is_edited = not expected.release and any(each.change != "added" for each in real)
+        is_made_anew = is_edited and is_replaced(expected.body, found) and not holds_data(found)
         for each in real:
             advice = ""
             if each not in undoable:
-                advice = "A program put it there and may need it. Remove it, or add a drift.ignore rule."
+                advice = "A program put it there and may need it. A drift.ignore rule accepts it."
             elif expected.owner.startswith(PYTHON) and isinstance(each.live, list):
                 advice = "The engine may not see an entry that was added to a list. Take it out by hand."
-            elif not accepted and not is_the_engines:
-                advice = "The API server does not let this object change back. Delete it, and `up` makes it again."
-            values = masking.shown(each, found, self.applied.secret_values, with_secrets=with_secrets)
+            values = masking.shown(
+                each, found["kind"], self.applied.masker, blind=self.applied.is_blind_for(expected.owner)
+            )
+            if not advice and not accepted and not is_made_anew:
+                now = values[1] if isinstance(values[1], str | int | float) else "it as it is"
+                advice = f"The API server does not let this change back. Declare {now}, or add a drift.ignore rule."
             by, at = writers.latest(each.writers)
             verdict.findings.append(
                 _finding(
@@ -181,12 +201,25 @@ class Judge:
         except ApiError as error:
             if error.status in _OVERTAKEN:
                 raise
-            return suspects, error.status != 422
+            if error.status != 422:
+                return suspects, True
+            return self._without_defaults(expected, suspects, path), False
         lasting = {each.field: each.live for each in compare(expected.body, result)}
         return [each for each in suspects if each.field not in lasting or lasting[each.field] != each.live], True
 
+    def _without_defaults(
+        self, expected: Expected, suspects: list[FieldDifference], path: str
+    ) -> list[FieldDifference]:
+        """Learns the server's defaults from a dry run of making the object anew, as it cannot be changed back."""
+        try:
+            fresh = self.live.kube.request("POST", path.rpartition("/")[0], another_name(expected.body), dryRun="All")
+        except ApiError:
+            return suspects
+        defaults = {each.field: each.live for each in compare(expected.body, fresh)}
+        return [each for each in suspects if each.field not in defaults or defaults[each.field] != each.live]
 
-def _cleans_itself_up(body: Object) -> bool:
+
+def cleans_itself_up(body: Object) -> bool:
     return body["kind"] == "Job" and "ttlSecondsAfterFinished" in (body.get("spec") or {})
 
 

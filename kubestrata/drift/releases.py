@@ -5,18 +5,15 @@ from dataclasses import dataclass, field
 
 import yaml
 
-from kubestrata.apps.ownership import RELEASE, RELEASE_NAMESPACE
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.finding import PRESENT, Finding
 from kubestrata.drift.objects import Expected
-from kubestrata.helm.manifests import objects_in
+from kubestrata.helm.manifests import objects_in, with_marks
 from kubestrata.helm.revisions import Revision, latest_revision, signature
 from kubestrata.kube import writers
 from kubestrata.kube.fields import writers_of
 from kubestrata.kube.live import LiveObjects
-from kubestrata.spec.apps import Release
-from kubestrata.spec.declare.model import HelmRelease, address_of
-from kubestrata.spec.declare.values import merge
+from kubestrata.spec.declare.model import address_of
 
 
 @dataclass
@@ -30,12 +27,11 @@ class Installed:
 
     @classmethod
     def read(cls, live: LiveObjects, address: str) -> "Installed":
-        _, namespace, name = address.split("/")
-        last = latest_revision(live.kube, HelmRelease(name, namespace, "", Release(), {}, ()))
+        namespace, last = address.split("/")[1], latest_revision(live.kube, address)
         if last is None or last.status == "uninstalled":
             return cls(address, None)
         try:
-            bodies = list(objects_in(last.content.get("manifest") or "", namespace, live))
+            bodies = list(objects_in(last.manifest, namespace, live))
             hooks = [
                 body
                 for each in last.content.get("hooks") or ()
@@ -43,16 +39,12 @@ class Installed:
             ]
         except yaml.YAMLError:
             raise KubestrataError(f"the stored manifest of {address} is not YAML that can be read.") from None
-        marks = {  # Helm adds these as it applies the manifest
-            "labels": {"app.kubernetes.io/managed-by": "Helm"},
-            "annotations": {RELEASE: name, RELEASE_NAMESPACE: namespace},
-        }
-        objects = [Expected(address, merge(body, {"metadata": marks})) for body in bodies if last.status == "deployed"]
+        objects = [Expected(address, with_marks(body, address)) for body in bodies if last.status == "deployed"]
         return cls(address, last, objects, set(map(address_of, (*bodies, *hooks))))
 
     @property
     def revision(self) -> int | None:
-        return int(self.last.content["version"]) if self.last else None
+        return self.last.number if self.last else None
 
     def findings(self, recorded: int | None, owner: str) -> Iterator[Finding]:
         _, namespace, name = self.address.split("/")

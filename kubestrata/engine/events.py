@@ -4,12 +4,20 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from pulumi.automation import events
 
 from kubestrata.apps.replacement import UNTRIED
+from kubestrata.apps.saved import FORGOTTEN
+from kubestrata.base.changes import Change, FieldChange
 from kubestrata.base.channel import FAILURE_MARK, ProgramReport
-from kubestrata.base.finding import Finding
+from kubestrata.base.data import leaves
+from kubestrata.base.errors import dotted
+from kubestrata.base.finding import MASK
+from kubestrata.base.masking import Masker
+from kubestrata.base.sdk import WIRE_UNKNOWN
+from kubestrata.base.state import SECRET_MARK, name_of
 
 _ACTIONS = {"create": "create", "update": "update", "delete": "delete", "replace": "replace", "import": "adopt"}
 _DONE = {"create": "created", "update": "updated", "delete": "deleted", "replace": "replaced", "adopt": "adopted"}
@@ -21,18 +29,12 @@ _NOISE = re.compile(
 _EXPECTED = (
     "resource plugin kubernetes is expected to have version",
     "Skipping await logic",
+    "`allowNullValues` is deprecated",  # for a release that 0.1.0 saved
     "cannot ignore changes in added or removed",  # for an adopted VM that lacks a setting
 )
-_BOOKKEEPING = ("stash/record", "stash/repair")
+_BOOKKEEPING = ("stash/record", "stash/repair", "stash/originals")
+_HOOK = re.compile(r'^before hook "[-\w]+" failed: ')
 _COLOUR = re.compile(r"<\{%[^%]*%\}>|\x1b\[[0-9;]*m")
-
-
-@dataclass(frozen=True)
-class Change:
-    stack: str
-    address: str
-    action: str
-    fields: tuple[str, ...] = ()
 
 
 @dataclass
@@ -43,20 +45,38 @@ class Outcome:
     report: ProgramReport = field(default_factory=ProgramReport)
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    from_python: list[Change] = field(default_factory=list)
+    """Those of the engine's changes that are to the resources of the user's Python."""
+    is_open: bool = False
+    """Whether a part could not be previewed, since the cluster is not up."""
 
 
-def with_repairs(outcome: Outcome, stack: str) -> Outcome:
-    """Adds a change for each repair. To the engine, all of them together are one resource."""
-    changes = list(outcome.changes)
-    seen = {each.address for each in changes}
-    repairs: dict[str, list[Finding]] = {}
-    for finding in outcome.report.repairs:
-        repairs.setdefault(finding.address, []).append(finding)
-    for name, findings in repairs.items():
-        fields = tuple(each.field for each in findings if each.field)
-        action = "update" if fields else "create" if findings[0].declared else "delete"
-        changes += [] if name in seen else [Change(stack, name, action, fields)]
-    return replace(outcome, changes=list(dict.fromkeys(changes)))
+def with_values(outcome: Outcome, stack: str) -> Outcome:
+    """Lays the program's account of the changes over the engine's."""
+    if stack.endswith("-apps"):  # the engine's is left only for the user's Python
+        return replace(outcome, changes=[*outcome.report.changes, *outcome.from_python])
+    diffs = {each.address: each.diff for each in outcome.report.changes}
+    changes = (replace(each, diff=diffs.get(each.address, each.diff)) for each in outcome.changes)
+    return replace(outcome, changes=list({(each.address, each.action): each for each in changes}.values()))
+
+
+def _diff(step: events.StepEventMetadata, masker: Masker) -> tuple[FieldChange, ...]:
+    """The inputs that differ. Those of a VM and of the command are opaque, and the program tells their values."""
+    if not step.new or address(step.urn).startswith(("vm/", "command/")):
+        return ()
+    old, new = (_flat(state.inputs if state else {}) for state in (step.old, step.new))
+    fields = (field for field in new | old if old.get(field) != new.get(field) and UNTRIED not in field)
+    return tuple(FieldChange(field, *masker.pair(old.get(field), new.get(field))) for field in fields)
+
+
+def _flat(inputs: Any) -> dict[str, Any]:
+    found = {}
+    for path, value in leaves(dict(inputs or {})):
+        if path[-1] == SECRET_MARK:
+            found[dotted(path[:-1])] = MASK
+        elif not str(path[0]).startswith("__") and path[-1] not in ("ciphertext", "plaintext"):
+            found[dotted(path)] = "[unknown]" if value == WIRE_UNKNOWN else value
+    return found
 
 
 def address(urn: str) -> str:
@@ -75,6 +95,8 @@ class Listener:
     applying: bool
     outcome: Outcome = field(default_factory=Outcome)
     read_report: Callable[[], ProgramReport] = ProgramReport
+    masker: Masker = field(default_factory=Masker)
+    """The engine masks only the secrets of its configuration, and only as they are written."""
     _failing: bool = False
     _has_failed: bool = False
     _running: dict[tuple[str, str], Change] = field(default_factory=dict)
@@ -99,20 +121,30 @@ class Listener:
         state = step.new or step.old
         action = _ACTIONS.get(step.op.value)
         bookkeeping = step.type.startswith("pulumi:") and step.type != "pulumi:index:Stash"
-        if not action or not state or not state.custom or bookkeeping or address(step.urn) in _BOOKKEEPING:
+        if (
+            not action
+            or not state
+            or not state.custom
+            or bookkeeping
+            or address(step.urn).startswith((*_BOOKKEEPING, FORGOTTEN))
+        ):
             return
         action = "adopt" if address(step.urn) in self._adopted else action
         fields = step.detailed_diff or step.diffs or () if action in ("update", "replace") else ()
-        change = Change(
-            self.stack, address(step.urn), action, tuple(sorted(each for each in fields if UNTRIED not in each))
+        names = tuple(sorted(each for each in fields if UNTRIED not in each))
+        is_pythons = "/" not in name_of(step.urn)
+        diff = (
+            _diff(step, self.masker) if not self.applying and (is_pythons or not self.stack.endswith("-apps")) else ()
         )
+        change = Change(self.stack, address(step.urn), action, names, diff)
         self.outcome.changes.append(change)
+        self.outcome.from_python += [change] * is_pythons
         self._running[step.urn, step.op.value] = change
         if self.applying:
             self.status(f"{action} {change.address}")
 
     def _diagnostic(self, event: events.DiagnosticEvent) -> None:
-        text = _COLOUR.sub("", event.message).strip()
+        text = self.masker.message(_COLOUR.sub("", event.message).strip())
         if text.startswith(_EXPECTED):
             return
         # After an error the engine may interrupt the program, which then prints a useless traceback.
@@ -139,6 +171,7 @@ class Listener:
         elif ours := re.search(r"^kubestrata\.[\w.]+: (.*)", text, re.MULTILINE | re.DOTALL):
             text = ours[1]  # the engine wraps an error of ours from a dynamic provider in its traceback
         elif urn and "pulumi:pulumi:Stack::" not in urn:
-            text = f"{address(urn)}: {text}"
+            text = _HOOK.sub("", text)
+            text = text if text.startswith("refused: ") else f"{address(urn)}: {text}"
         if not _NOISE.fullmatch(text) and not any(text in seen or seen in text for seen in self.outcome.errors):
             self.outcome.errors.append(text)

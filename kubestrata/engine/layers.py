@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from kubestrata.apps.identity import has_moved
 from kubestrata.apps.inputs import Inputs
 from kubestrata.apps.record import AppsRecord
+from kubestrata.apps.saved import saved_addresses
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.finding import DriftReport, Finding
 from kubestrata.base.secrets import Secrets
@@ -92,13 +94,15 @@ class Layers:
         if not (record := AppsRecord.read(snapshot)).cluster:
             self.report.notes.append("No apps have been applied yet.")
             return []
-        if record.describes_another(live.identity):
-            raise KubestrataError(f"{live.kube.server} is another cluster than the one that the apps were put on.")
-        own = {each.name for each in snapshot.in_kubernetes}
+        if has_moved(self.spec, record.cluster, live):
+            raise KubestrataError(
+                f"{live.kube.server} is another cluster than the one that the apps were put on. Run `up`."
+            )
+        own = saved_addresses(snapshot)
         applied = Applied.read(snapshot, live.identity)
         if applied.with_secrets and not self.kubeconfig_file:
             applied = Applied.read(self.apps_state.snapshot(decrypted=True) or snapshot, live.identity)
-        declared = self.spec.declared
+        applied, declared = applied.in_state(own), self.spec.declared
         in_file = {*declared.objects, *declared.releases}
         if (own & in_file) - applied.addresses - set(record.install_only):
             secret = self._secrets(self.apps_state).require if not self.kubeconfig_file else str

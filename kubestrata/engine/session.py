@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from kubestrata.apps.identity import require_file_agrees
+from kubestrata.apps.record import AppsRecord
 from kubestrata.base import sdk
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError
@@ -46,9 +48,15 @@ class Session:
             self._stacks[layer] = Stack(self.project, self.spec.stack(layer), workspace)
         return self._stacks[layer]
 
+    @property
+    def described_cluster(self) -> str:
+        """The identity of the cluster that the apps' state describes, if it describes one."""
+        return AppsRecord.read(self.stack("apps").snapshot()).cluster
+
     def kubeconfig(self) -> str:
         stack, name = self.stack("cluster"), self.spec.name
         if kubeconfig := usable_kubeconfig(self.spec, stack.secrets(), stack.snapshot(decrypted=True).stack_outputs):
+            require_file_agrees(self.spec, stack.secrets(), kubeconfig, lambda: self.described_cluster)
             return kubeconfig
         hint = f"Run `kubestrata up {name}` first." if self.spec.has_kubernetes else "None of its nodes has a role."
         raise KubestrataError(f"{name} has no kubeconfig yet. {hint}")

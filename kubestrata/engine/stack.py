@@ -4,25 +4,27 @@ import contextlib
 import json
 import os
 import signal
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pulumi import automation
 
+from kubestrata.apps.saved import INTERRUPTED
+from kubestrata.base import guardian
 from kubestrata.base.channel import Channel, Orders
 from kubestrata.base.console import say, status
 from kubestrata.base.errors import KubestrataError
+from kubestrata.base.masking import Masker
 from kubestrata.base.sdk import QuickStack
 from kubestrata.base.secrets import CONFIG_NAMESPACE, Secrets
-from kubestrata.base.state import Snapshot
+from kubestrata.base.state import DELETION_HOOK, Snapshot
 from kubestrata.engine.backend import StoredStack
-from kubestrata.engine.environment import ensure_passphrase
-from kubestrata.engine.events import Listener, Outcome, with_repairs
+from kubestrata.engine.environment import ensure_passphrase, project_settings
+from kubestrata.engine.events import Listener, Outcome, with_values
 from kubestrata.spec.project import Project
 
 # The engine and the providers are short-lived, so some memory is traded for less work of Go's collector.
@@ -34,6 +36,7 @@ class Stack:
     project: Project
     name: str
     workspace: automation.LocalWorkspace
+    masker: Masker = field(default_factory=Masker)
     _secrets: Secrets | None = None
 
     @property
@@ -63,9 +66,26 @@ class Stack:
         )
 
     def destroy(self) -> Outcome:
-        """Works from the state alone, without the program."""
-        variables = {"PULUMI_RUN_PROGRAM": "false"}
-        return self._run(QuickStack.destroy, Orders(), variables, show_secrets=False) if self.exists else Outcome()
+        """Works from the state alone, without the program. The caller has held this against the gate."""
+        if (snapshot := self.saved.snapshot()) is None:
+            return Outcome()
+        if any(DELETION_HOOK in _deletion_hooks(each.raw) for each in snapshot.resources):
+            with self.edited_state() as deployment:
+                for resource in (each for each in deployment["resources"] if DELETION_HOOK in _deletion_hooks(each)):
+                    hooks = resource["resourceHooks"]
+                    if others := [name for name in hooks.pop("BeforeDelete") if name != DELETION_HOOK]:
+                        hooks["BeforeDelete"] = others
+        return self._run(QuickStack.destroy, Orders(), {"PULUMI_RUN_PROGRAM": "false"}, show_secrets=False)
+
+    @contextlib.contextmanager
+    def edited_state(self) -> Iterator[dict[str, Any]]:
+        """Yields the state, with its secrets encrypted and without pending operations, and saves it if it has changed."""
+        state = json.loads(before := self.saved.pulumi("stack", "export"))
+        state["deployment"].pop("pending_operations", None)
+        state["deployment"]["resources"] = state["deployment"].get("resources") or []
+        yield state["deployment"]
+        if state != json.loads(before):
+            self.saved.pulumi("stack", "import", stdin=json.dumps(state))
 
     def snapshot(self, *, decrypted: bool = False) -> Snapshot:
         """Returns the stack's saved state, which is empty if the stack was never made."""
@@ -87,18 +107,30 @@ class Stack:
             return
         with contextlib.suppress(KubestrataError):  # a cloud backend objects when nothing is running
             self.saved.pulumi("cancel", "--yes")
-        state = json.loads(self.saved.pulumi("stack", "export"))
-        if state["deployment"].pop("pending_operations", None):
-            self.saved.pulumi("stack", "import", stdin=json.dumps(state))
+        with self.edited_state() as deployment:
+            if self.name.endswith("-apps") and not any(
+                each["urn"].endswith(f"::{INTERRUPTED}") for each in deployment["resources"]
+            ):
+                kind, project = "kubestrata:apps:Interrupted", project_settings(self.project)["name"]
+                mark = {
+                    "urn": f"urn:pulumi:{self.name}::{project}::{kind}::{INTERRUPTED}",
+                    "type": kind,
+                    "custom": False,
+                }
+                deployment["resources"].append(mark | {"resourceHooks": {"BeforeDelete": [DELETION_HOOK]}})
 
     def _run(self, verb: Callable[..., object], orders: Orders, variables: Mapping[str, str], **more: Any) -> Outcome:
         outcome, usual, applying = Outcome(), self.workspace.env_vars, verb is not QuickStack.preview
         status(f"{'updating' if applying else 'previewing'} {self.name}")
-        with tempfile.TemporaryDirectory() as folder, self._explained(outcome), _engine_handles_interrupts():
-            channel = Channel(Path(folder), os.getpid(), orders)
-            listener = Listener(self.name, say, status, applying, outcome, channel.report)
+        with guardian.guarded_folder() as folder, self._explained(outcome), _engine_handles_interrupts():
+            channel = Channel(folder, os.getpid(), orders)
+            listener = Listener(self.name, say, status, applying, outcome, channel.report, self.masker)
+            # However this process ends, the engine ends with it, and the provider's copy of the kubeconfig goes.
+            tied = {guardian.RUN_VARIABLE: str(folder)} | (
+                {"TMPDIR": str(folder)} if self.name.endswith("-apps") else {}
+            )
             run = partial(verb, QuickStack(self.name, self.workspace), on_event=listener, color="never", **more)
-            self.workspace.env_vars = {**_LESS_COLLECTING, **usual, **variables, **channel.variables()}
+            self.workspace.env_vars = {**_LESS_COLLECTING, **usual, **variables, **tied, **channel.variables()}
             try:
                 run()
             except automation.StackNotFoundError:
@@ -107,7 +139,7 @@ class Stack:
             finally:
                 self.workspace.env_vars = usual
             outcome.report = channel.report()
-        return with_repairs(outcome, self.name)
+        return with_values(outcome, self.name)
 
     @contextlib.contextmanager
     def _explained(self, outcome: Outcome | None = None) -> Iterator[None]:
@@ -115,7 +147,14 @@ class Stack:
             yield
         except automation.CommandError as error:
             said = "\n".join(outcome.errors) if outcome else ""
-            raise KubestrataError(said or self.saved.explain(str(error).rpartition("stderr:")[2])) from None
+            raise KubestrataError(
+                said or self.masker.message(self.saved.explain(str(error).rpartition("stderr:")[2]))
+            ) from None
+
+
+def _deletion_hooks(resource: Mapping[str, Any]) -> list[str]:
+    hooks: list[str] = (resource.get("resourceHooks") or {}).get("BeforeDelete") or []
+    return hooks
 
 
 @contextlib.contextmanager

@@ -16,6 +16,7 @@ from pathlib import Path
 import yaml
 
 from kubestrata import toolchain
+from kubestrata.base.data import dig
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.secrets import Secrets
 from kubestrata.spec.declare.model import HelmRelease
@@ -25,6 +26,7 @@ from kubestrata.spec.text import utf8_copy
 
 _PATIENCE = 300
 _POD = re.compile(r"^kind: *(Job|Pod)\b", re.MULTILINE)
+_LOOKING = re.compile(r"\blookup +[\"$.(]|Capabilities\.APIVersions")
 _HOOK = re.compile(r"helm\.sh/hook\W*:.*(install|upgrade)")
 
 
@@ -105,10 +107,25 @@ def chart_files(chart: Path) -> Iterator[Path]:
 
 def has_pod_hooks(chart: Path) -> bool:
     """Whether a template looks like a hook whose pod Helm waits for. Test hooks do not count."""
+    documents = (part for text in _templates(chart) for part in text.split("\n---"))
+    return any(_POD.search(document) and _HOOK.search(document) for document in documents)
+
+
+def looks_at_the_cluster(chart: Path) -> bool:
+    return any(_LOOKING.search(text) for text in _templates(chart))
+
+
+def _templates(chart: Path) -> list[str]:
     with unpacked(chart) as folder:
         templates = (file for file in chart_files(folder) if "templates" in file.relative_to(folder).parts)
-        documents = (part for file in templates for part in file.read_text("utf-8-sig", "replace").split("\n---"))
-        return any(_POD.search(document) and _HOOK.search(document) for document in documents)
+        return [file.read_text("utf-8-sig", "replace") for file in templates]
+
+
+def chart_title(chart: Path) -> str:
+    """Its name and version."""
+    with unpacked(chart) as folder:
+        about = yaml.load((folder / "Chart.yaml").read_bytes(), yaml.BaseLoader)
+    return f"{dig(about, 'name')} {dig(about, 'version')}"
 
 
 @contextlib.contextmanager

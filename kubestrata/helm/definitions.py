@@ -7,8 +7,7 @@ import yaml
 
 from kubestrata.base.data import Object, dig
 from kubestrata.helm.charts import unpacked
-from kubestrata.spec import reader
-from kubestrata.spec.apps import read_object
+from kubestrata.helm.manifests import objects_in
 from kubestrata.spec.declare.model import CRD
 from kubestrata.spec.declare.values import merge
 
@@ -19,9 +18,7 @@ def chart_definitions(chart: Path, values: Object) -> Iterator[Object]:
         values = merge(_mapping(folder, "values.yaml"), values)
         for file in sorted((folder / "crds").rglob("*")):
             if file.suffix in (".yaml", ".yml", ".json"):
-                documents = reader.read_all(folder, str(file.relative_to(folder)))
-                bodies = (read_object(document.plain()) for document in documents)
-                yield from (body for body in bodies if isinstance(body, dict) and body.get("kind") == CRD)
+                yield from (body for body in objects_in(file.read_bytes(), "", None) if body["kind"] == CRD)
         listed = _mapping(folder, "Chart.yaml").get("dependencies") or ()
         for path in (path for path in sorted(folder.glob("charts/[!._]*")) if path.is_dir() or path.suffix == ".tgz"):
             with unpacked(path) as subchart:

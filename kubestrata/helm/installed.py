@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from kubestrata.base.data import Object
 from kubestrata.base.errors import KeyPath, SpecError, dotted
-from kubestrata.helm.charts import chart_files, unpacked
+from kubestrata.helm.charts import chart_files, chart_title, unpacked
 from kubestrata.helm.revisions import Revision
 from kubestrata.spec import reader
 from kubestrata.spec.base import free
@@ -18,7 +16,7 @@ from kubestrata.spec.declare.model import HelmRelease
 from kubestrata.spec.reader import Bare
 from kubestrata.spec.strings import SECRET, fill_secrets
 
-_ABSENT = object()
+ABSENT = object()
 _SWITCHES = ("y", "n", "yes", "no", "on", "off")  # Helm makes booleans of these, keys included
 
 
@@ -47,29 +45,31 @@ def release_values(release: HelmRelease, secret: Callable[[str], str], last: Rev
 
 def value_differences(values: Object, last: Revision) -> Iterator[str]:
     """Yields where the values differ, but never the values, since nothing tells which live ones are secret."""
-    for path, wanted, live in _unequal(values, last.content.get("config") or {}, ()):
-        how = "is only live" if wanted is _ABSENT else "is only in the file" if live is _ABSENT else "is another"
+    for path, wanted, live in unequal(values, last.content.get("config") or {}, ()):
+        how = "is only live" if wanted is ABSENT else "is only in the file" if live is ABSENT else "is another"
         yield f"the value {dotted(path)} {how}"
 
 
-def _unequal(wanted: Any, live: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any, Any]]:
+def unequal(wanted: Any, live: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any, Any]]:
     if isinstance(wanted, dict) and isinstance(live, dict):
         for key in wanted | live:
-            yield from _unequal(wanted.get(key, _ABSENT), live.get(key, _ABSENT), (*path, key))
+            yield from unequal(wanted.get(key, ABSENT), live.get(key, ABSENT), (*path, key))
     elif isinstance(wanted, list) and isinstance(live, list) and len(wanted) == len(live):
         for index, pair in enumerate(zip(wanted, live, strict=True)):
-            yield from _unequal(*pair, (*path, index))
+            yield from unequal(*pair, (*path, index))
     elif wanted != live or isinstance(wanted, bool) != isinstance(live, bool):
         yield path, wanted, live
+
+
+def installed_title(last: Revision) -> str:
+    return "{name} {version}".format(**last.content["chart"]["metadata"])
 
 
 def chart_differences(chart: Path, last: Revision, *, defaults_too: bool) -> Iterator[str]:
     """Yields how the chart differs from the installed one. Helm records no subcharts, so they are not compared."""
     installed = last.content["chart"]
     with unpacked(chart) as folder:
-        about = yaml.load((folder / "Chart.yaml").read_bytes(), yaml.BaseLoader)
-        wanted, live = (f"{each['name']} {each['version']}" for each in (about, installed["metadata"]))
-        if wanted != live:
+        if (wanted := chart_title(folder)) != (live := installed_title(last)):
             yield f"the chart: {wanted} in the file, {live} live"
             return
         files = {file.relative_to(folder).as_posix(): file for file in chart_files(folder)}
@@ -94,9 +94,9 @@ def _default_differences(file: Path, installed: Object) -> Iterator[str]:
         defaults = reader.parse(file.read_bytes(), file.name).plain()
     except SpecError:
         return  # Helm is more lenient
-    for path, wanted, live in _unequal(defaults, installed, ()):
+    for path, wanted, live in unequal(defaults, installed, ()):
         is_switch = any(str(word).lower() in _SWITCHES for word in (*path, wanted))
-        if not (wanted is _ABSENT or wanted is None or is_switch or _is_number(wanted, live)):
+        if not (wanted is ABSENT or wanted is None or is_switch or _is_number(wanted, live)):
             yield f"the chart's default {dotted(path)} is another"
 
 

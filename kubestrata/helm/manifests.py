@@ -1,4 +1,4 @@
-"""The objects in the manifest that Helm stored with a revision."""
+"""The objects in a manifest that Helm rendered."""
 
 import re
 from collections.abc import Iterator
@@ -8,8 +8,12 @@ import yaml
 
 from kubestrata.base.data import Object
 from kubestrata.kube.live import LiveObjects
+from kubestrata.spec.declare.kinds import CLUSTER_SCOPED
+from kubestrata.spec.declare.values import merge
 from kubestrata.spec.reader import TAG
 
+RELEASE, RELEASE_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
+HOOK, POLICY = "helm.sh/hook", "helm.sh/resource-policy"
 _Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -29,7 +33,7 @@ class _ManifestLoader(_Base):  # type: ignore[misc]
         return f"{TAG}float" if re.fullmatch(r"[-+]?\d+(\.\d*)?[eE][-+]?\d{1,2}", value) else tag
 
 
-def objects_in(manifest: str, namespace: str, live: LiveObjects) -> Iterator[Object]:
+def objects_in(manifest: str | bytes, namespace: str, live: LiveObjects | None) -> Iterator[Object]:
     """Yields the manifest's objects, each with the namespace that Helm gave it. Raises yaml.YAMLError."""
     for document in yaml.load_all(manifest, _ManifestLoader):
         is_list = isinstance(document, dict) and str(document.get("kind")).endswith("List") and "items" in document
@@ -40,7 +44,17 @@ def objects_in(manifest: str, namespace: str, live: LiveObjects) -> Iterator[Obj
                 and (body.get("metadata") or {}).get("name")
             ):
                 metadata = {key: value for key, value in body["metadata"].items() if key != "namespace"}
-                served = live.served(body)
-                if served is None or served.namespaced:
+                served = live and live.served_in_any_version(body)
+                if served.namespaced if served else body["kind"] not in CLUSTER_SCOPED:
                     metadata["namespace"] = str(body["metadata"].get("namespace") or namespace)
                 yield body | {"metadata": metadata | {"name": str(metadata["name"])}}
+
+
+def with_marks(body: Object, release: str) -> Object:
+    """Adds what Helm adds to each object as it applies the manifest of the release with this address."""
+    _, namespace, name = release.split("/")
+    marks = {
+        "labels": {"app.kubernetes.io/managed-by": "Helm"},
+        "annotations": {RELEASE: name, RELEASE_NAMESPACE: namespace},
+    }
+    return merge(body, {"metadata": marks})

@@ -1,7 +1,10 @@
 """Facts from this machine and the project's files that the planner takes as plain values."""
 
+import contextlib
 import hashlib
+import re
 import socket
+import tempfile
 from pathlib import Path
 
 import psutil
@@ -25,6 +28,14 @@ def machine_identity() -> str:
     file = Path("/etc/machine-id")
     identity = (file.read_text().strip() if file.is_file() else "") or socket.gethostname()
     return hashlib.sha256(f"kubestrata {identity}".encode()).hexdigest()[:12]
+
+
+def remove_providers_kubeconfigs(server: str) -> None:
+    """The Kubernetes provider copies its kubeconfig into the temporary folder whenever it starts, and leaves it there."""
+    for path in Path(tempfile.gettempdir()).glob("kubeconfig*"):
+        with contextlib.suppress(OSError):
+            if re.fullmatch(r"kubeconfig\d{5,10}", path.name) and f"server: {server}\n".encode() in path.read_bytes():
+                path.unlink()
 
 
 def engine_is_destroying() -> bool:

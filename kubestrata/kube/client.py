@@ -56,7 +56,7 @@ class Kube:
     def __init__(self, kubeconfig: str, timeout: float = 20, *, directory: Path | None = None) -> None:
         """`directory` is where the user's exec plugin runs: the project's root, as under the engine."""
         self._cluster, self._user = active_entries(kubeconfig)
-        self.server: str = self._cluster["server"]
+        self.kubeconfig, self.server = kubeconfig, str(self._cluster["server"])
         self._timeout, self._directory = timeout, directory
         self._lock = threading.Lock()
         self._log_in()
@@ -136,10 +136,10 @@ class Kube:
     def patch(self, path: str, body: Object) -> Object:
         return self.request("PATCH", path, body, content_type="application/merge-patch+json")
 
-    def apply(self, path: str, body: Object, **query: str) -> Object:
+    def apply(self, path: str, body: Object, manager: str = REPAIR, **query: str) -> Object:
         """Applies on the server, and takes the fields over from any other manager."""
         kind = "application/apply-patch+yaml"
-        return self.request("PATCH", path, body, content_type=kind, fieldManager=REPAIR, force="true", **query)
+        return self.request("PATCH", path, body, content_type=kind, fieldManager=manager, force="true", **query)
 
     def is_ready(self) -> bool:
         try:

@@ -3,7 +3,7 @@
 import base64
 import copy
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -41,6 +41,15 @@ def compare(declared: Object, live: Object) -> list[FieldDifference]:
     return list(_mappings(_content(as_stored(declared)), _content(live), (), "", writers_of(live)))
 
 
+def compare_exactly(declared: Object, live: Object) -> list[FieldDifference]:
+    """Like `compare`, but a declared `false`, 0 or empty value also differs from an absent one."""
+    wanted, found = _content(as_stored(declared)), _content(live)
+    for key in ("finalizers", "ownerReferences"):
+        if key in declared["metadata"]:
+            wanted["metadata"][key], found["metadata"][key] = declared["metadata"][key], live["metadata"].get(key)
+    return list(_mappings(wanted, found, (), "", writers_of(live), exact=True))
+
+
 def writers_of(live: Object) -> tuple[Writer, ...]:
     entries = live["metadata"].get("managedFields") or ()
     return tuple(Writer(each.get("manager", ""), each.get("time"), each.get("fieldsV1") or {}) for each in entries)
@@ -49,6 +58,12 @@ def writers_of(live: Object) -> tuple[Writer, ...]:
 def differences(declared: Object, live: Object) -> list[FieldDifference]:
     """The declared fields that have another value, or none."""
     return [each for each in compare(declared, live) if each.change != "added"]
+
+
+def declares(body: Object, live: Object) -> Callable[[KeyPath], bool]:
+    """Returns a function that tells whether the body has the field at a path of the live object, or a part of it."""
+    added = {each.path for each in compare_exactly(body, live) if each.change == "added"}
+    return lambda path: added.isdisjoint(path[:depth] for depth in range(1, len(path) + 1))
 
 
 def undone(live: Object, found: Iterable[FieldDifference]) -> Object:
@@ -100,49 +115,50 @@ def _below(writers: tuple[Writer, ...], key: str) -> tuple[Writer, ...]:
 
 
 def _values(
-    declared: Any, live: Any, path: KeyPath, field: str, writers: tuple[Writer, ...]
+    declared: Any, live: Any, path: KeyPath, field: str, writers: tuple[Writer, ...], exact: bool
 ) -> Iterator[FieldDifference]:
     if declared == live:
         return
     if isinstance(declared, dict) and isinstance(live, dict):
-        yield from _mappings(declared, live, path, f"{field}.", writers)
+        yield from _mappings(declared, live, path, f"{field}.", writers, exact)
     elif isinstance(declared, list) and isinstance(live, list):
-        yield from _lists(declared, live, path, field, writers)
+        yield from _lists(declared, live, path, field, writers, exact)
     elif not is_same_quantity(path, declared, live):
         yield FieldDifference("changed", field, path, declared, live, writers)
 
 
 def _mappings(
-    declared: Object, live: Object, path: KeyPath, prefix: str, by: tuple[Writer, ...]
+    declared: Object, live: Object, path: KeyPath, prefix: str, by: tuple[Writer, ...], exact: bool = False
 ) -> Iterator[FieldDifference]:
     for key in declared | live:
         wanted, found, place, field = declared.get(key), live.get(key), (*path, key), prefix + key
         if found is None:
-            if isinstance(wanted, dict):
-                yield from _mappings(wanted, {}, place, f"{field}.", ())
-            elif wanted or (wanted == "" and path and path[-1] in _MAPS):  # the server leaves out what is empty
+            if isinstance(wanted, dict) and (wanted or not exact):
+                yield from _mappings(wanted, {}, place, f"{field}.", (), exact)
+            # The server leaves out most of what is empty.
+            elif wanted or (exact and wanted is not None) or (wanted == "" and path and path[-1] in _MAPS):
                 yield FieldDifference("removed", field, place, wanted, None, ())
             continue
         writers = _below(by, f"f:{key}")
         # A value with several writers is compared piece by piece, and so are labels, annotations and data.
         is_shared = isinstance(found, dict | list) and len(writers) > 1 and any(each.fields for each in writers)
         if wanted is not None:
-            yield from _values(wanted, found, place, field, writers)
+            yield from _values(wanted, found, place, field, writers, exact)
         elif is_shared or (key in _MAPS and isinstance(found, dict)):
-            yield from _values(type(found)(), found, place, field, writers)
+            yield from _values(type(found)(), found, place, field, writers, exact)
         else:
             yield FieldDifference("added", field, place, None, found, writers)
 
 
 def _lists(
-    declared: list[Any], live: list[Any], path: KeyPath, field: str, by: tuple[Writer, ...]
+    declared: list[Any], live: list[Any], path: KeyPath, field: str, by: tuple[Writer, ...], exact: bool
 ) -> Iterator[FieldDifference]:
     marks = {mark: json.loads(mark[2:]) for each in by for mark in each.fields if mark.startswith("k:")}
     if marks and all(isinstance(entry, dict) for entry in (*declared, *live)):
-        yield from _keyed_lists(declared, live, path, field, by, marks)
+        yield from _keyed_lists(declared, live, path, field, by, marks, exact)
     elif len(declared) == len(live) and all(isinstance(entry, dict) for entry in declared):
         for index, (wanted, found) in enumerate(zip(declared, live, strict=True)):
-            yield from _values(wanted, found, (*path, index), f"{field}[{index}]", by)
+            yield from _values(wanted, found, (*path, index), f"{field}[{index}]", by, exact)
     else:
         yield FieldDifference("changed", field, path, declared, live, by)
 
@@ -154,6 +170,7 @@ def _keyed_lists(
     field: str,
     by: tuple[Writer, ...],
     marks: dict[str, Object],
+    exact: bool,
 ) -> Iterator[FieldDifference]:
     keys = sorted({key for mark in marks.values() for key in mark})
 
@@ -171,7 +188,7 @@ def _keyed_lists(
             yield FieldDifference("removed", name(wanted), (*path, position), wanted, None, ())
         else:
             writers = _below(by, mark_of.get(identity(wanted), ""))
-            yield from _values(wanted, unmatched.pop(index), (*path, index), name(wanted), writers)
+            yield from _values(wanted, unmatched.pop(index), (*path, index), name(wanted), writers, exact)
     for index, found in unmatched.items():
         yield FieldDifference(
             "added", name(found), (*path, index), None, found, _below(by, mark_of.get(identity(found), ""))

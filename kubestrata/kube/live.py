@@ -1,6 +1,8 @@
 """The live cluster, addressed by kind instead of by URL."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,6 +12,7 @@ from kubestrata.base.data import Object
 from kubestrata.base.errors import ApiError
 from kubestrata.kube.client import Kube
 
+DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 
@@ -48,8 +51,9 @@ class LiveObjects:
         return str(self.kube.request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"])
 
     def kinds(self, api_version: str, *, fresh: bool = False) -> list[Served]:
-        if fresh or api_version not in self._kinds:
-            self._kinds[api_version] = [
+        known = self._kinds
+        if fresh or api_version not in known:
+            known[api_version] = [
                 Served(
                     api_version,
                     each["kind"],
@@ -61,7 +65,7 @@ class LiveObjects:
                 for each in (self.kube.get(_root(api_version)) or {}).get("resources", ())
                 if "/" not in each["name"]
             ]
-        return self._kinds[api_version]
+        return known[api_version]
 
     def all_kinds(self, *, skip_failing: bool = False) -> Iterator[Served]:
         """Each kind once, in its preferred version, and the core group first."""
@@ -90,6 +94,63 @@ class LiveObjects:
                 if served.kind == body["kind"]:
                     return served
         return None
+
+    @cached_property
+    def versions(self) -> dict[str, list[str]]:
+        """The API versions of each named group, the preferred one first."""
+        groups = self.kube.request("GET", "/apis")["groups"]
+        return {group["name"]: [each["groupVersion"] for each in group["versions"]] for group in groups}
+
+    def served_in_any_version(self, body: Mapping[str, Any]) -> Served | None:
+        """The body's kind in its own version, or else in another. An object outlives the version that it was made in."""
+        if served := self.served(body):
+            return served
+        others = self.versions.get(body["apiVersion"].rpartition("/")[0], ())
+        return next((each for version in others for each in self.kinds(version) if each.kind == body["kind"]), None)
+
+    def forget_kinds(self) -> None:
+        """Call this after CRDs may have changed."""
+        self._kinds = {}
+        vars(self).pop("versions", None)
+
+    @cached_property
+    def version(self) -> str:
+        return str(self.kube.request("GET", "/version")["gitVersion"])
+
+    def capabilities(self) -> list[str]:
+        """Every API version, and every kind in it, as Helm names them to a chart."""
+        found = []
+        for version in ("v1", *(each for versions in self.versions.values() for each in versions)):
+            with contextlib.suppress(ApiError):  # Helm passes over an API that does not answer
+                found += [version, *(f"{version}/{served.kind}" for served in self.kinds(version))]
+        return found
+
+    def census(self, namespace: str | None, unseen: list[str] | None) -> list[Object]:
+        """Lists all that can be deleted in a namespace, or everywhere. What cannot be seen goes to `unseen`, or raises."""
+
+        def listed(served: Served) -> list[Object]:
+            try:
+                return self.listing(served, namespace)
+            except ApiError:
+                if unseen is None:
+                    raise
+                unseen.append(f"{served.plural} cannot be listed")
+                return []
+
+        kinds = (each for each in self.all_kinds(skip_failing=unseen is not None) if each.namespaced or not namespace)
+        stored = [each for each in kinds if {"list", "delete"} <= set(each.verbs) and each.kind != "Event"]
+        with ThreadPoolExecutor(6) as pool:
+            return [each for found in pool.map(listed, stored) for each in found]
+
+    def definitions(self) -> set[str]:
+        """The names of the CRDs."""
+        return {each["metadata"]["name"] for each in self.kube.items(DEFINITIONS, accept=METADATA_ONLY)}
+
+    def path_of(self, body: Mapping[str, Any]) -> str:
+        """For an object whose kind is served."""
+        served, metadata = self.served(body, insist=True), body["metadata"]
+        assert served
+        return served.path(metadata.get("namespace") or "default", metadata["name"])
 
     def find(self, body: Mapping[str, Any]) -> Object | None:
         served, metadata = self.served(body, insist=True), body["metadata"]

@@ -1,13 +1,13 @@
 """Reads many objects with few requests."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from kubestrata.base.data import Object
-from kubestrata.base.errors import ApiError
+from kubestrata.base.errors import ApiError, KubestrataError
 from kubestrata.kube.live import LiveObjects, Served
 
 T = TypeVar("T")
@@ -34,18 +34,25 @@ class Reader:
         """Reads the live objects of these names, for `get`."""
         wanted: dict[Served, set[Place]] = defaultdict(set)
         for body in bodies:
-            if (served := self.live.served(body)) and _name(served, body) not in self._found[served]:
+            if (served := self.live.served_in_any_version(body)) and _name(served, body) not in self._found[served]:
                 wanted[served].add(_name(served, body))
         together(lambda served: self._fetch(served, wanted[served]), wanted)
 
+    def require(self, bodies: Sequence[Object]) -> list[Object | None]:
+        """Returns the live object of each body, and raises if one cannot be read."""
+        self.fetch(bodies)
+        if not all(map(self.has, bodies)):
+            raise KubestrataError("\n".join(dict.fromkeys(self.errors)))
+        return [self.get(body) for body in bodies]
+
     def has(self, body: Object) -> bool:
         """Whether `fetch` learned this object's state, present or absent. It is false after a failed read."""
-        served = self.live.served(body)
+        served = self.live.served_in_any_version(body)
         return served is None or _name(served, body) in self._found[served]
 
     def get(self, body: Object) -> Object | None:
-        """Returns the fetched live object, or None if it is gone."""
-        served = self.live.served(body)
+        """Returns the fetched live object, or None if it is gone. It is of another version if the body's has gone."""
+        served = self.live.served_in_any_version(body)
         return self._found[served][_name(served, body)] if served else None
 
     def everything(self, api_version: str, kind: str, namespaces: Collection[str | None]) -> list[Object]:

@@ -7,11 +7,11 @@ from kubestrata.base.data import Object
 from kubestrata.kube.fields import Writer
 
 OBJECTS, PATCHES, REPAIR = "pulumi-kubernetes", "kubestrata-patch", "kubestrata"
-HELM = "pulumi-resource-kubernetes"
-"""Helm's field manager name. Helm writes under the name of the program that it runs in, here the provider."""
+HELM = "helm"
 
 _OURS = re.compile(f"{OBJECTS}.*|{PATCHES}")
-_HELM = re.compile(rf"{HELM}.*|helm|terraform-provider-helm.*", re.IGNORECASE)
+# Helm writes under the name of the program that it runs in.
+_HELM = re.compile(rf"{HELM}|pulumi-resource-kubernetes.*|terraform-provider-helm.*", re.IGNORECASE)
 _BY_HAND = re.compile(rf"kubectl.*|oc|k9s|curl|node-fetch|mozilla|dashboard|headlamp|{REPAIR}", re.IGNORECASE)
 _CONTROLLER = re.compile(
     r"controller|operator|manager|injector|webhook|certgen|kubelet|scheduler|autoscaler|provisioner|server|agent"

@@ -8,7 +8,7 @@ from kubestrata.base.console import say
 from kubestrata.base.errors import Refused
 from kubestrata.base.secrets import Secrets
 from kubestrata.base.state import Snapshot
-from kubestrata.proxmox import adoption, guards
+from kubestrata.proxmox import adoption, guards, losses
 from kubestrata.proxmox.api import ProxmoxApi
 from kubestrata.proxmox.datacenter import Datacenter
 from kubestrata.proxmox.guests import LiveVm
@@ -34,6 +34,8 @@ class VmSurvey:
     """All the cluster's nodes, with their hosts and zones."""
     refusals: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    going: dict[str, LiveVm] = field(default_factory=dict)
+    """The VMs that are deleted or replaced, in this update or a later one, by node."""
 
 
 @dataclass
@@ -46,7 +48,9 @@ class Surveyor:
 
     def survey(self, nodes: Sequence[Node]) -> VmSurvey:
         result = VmSurvey()
-        found = self._find_all(nodes, result.refusals)
+        found = self._find_all(nodes, result)
+        result.going |= {name: each.live for name, each in found.items() if each.live and each.fate is Fate.REPLACE}
+        result.refusals += losses.refusals(result.going, self.memory, self.cluster)
         hosts = place(nodes, {name: machine.host for name, machine in found.items() if machine.host})
         for name, machine in found.items():
             try:
@@ -73,7 +77,7 @@ class Surveyor:
         result.refusals = list(dict.fromkeys(result.refusals))
         return result
 
-    def _find_all(self, nodes: Sequence[Node], refusals: list[str]) -> dict[str, Machine]:
+    def _find_all(self, nodes: Sequence[Node], result: VmSurvey) -> dict[str, Machine]:
         declared = {node.name: node for node in nodes}
         found = {}
         for name in {**declared, **self.memory.tracked}:
@@ -81,20 +85,20 @@ class Surveyor:
             try:
                 if node and node.vm:
                     found[name] = self._find(node)
-                elif name in self.memory.tracked:
-                    self._check_departure(name, node)
+                elif name in self.memory.tracked and (live := self._departing(name, node)):
+                    result.going[name] = live
             except Refused as refusal:
-                refusals += refusal.reasons
+                result.refusals += refusal.reasons
         return found
 
-    def _check_departure(self, name: str, node: Node | None) -> None:
+    def _departing(self, name: str, node: Node | None) -> LiveVm | None:
         record = self.memory.records.get(name)
         if node and not (record and node.generation > record.generation):
             raise Refused(
                 f"{name} is still declared but has lost its vm, which would delete the VM under it. "
                 "Put vm back; to move the node to a machine of your own, also raise its generation."
             )
-        self.tracked_vm(name)
+        return self.tracked_vm(name)
 
     def _find(self, node: Node) -> Machine:
         """Finds the node's VM and decides its fate. The host is left empty if it is yet to be chosen."""
@@ -231,12 +235,17 @@ def _adoption(live: LiveVm) -> Adoption:
     return Adoption(live.identity, has_drive and live.address is not None and not overridden, "")
 
 
-def require_own_vms(spec: Spec, secrets: Secrets, saved: Snapshot) -> None:
-    """Refuses a `destroy` if a VM id in state now belongs to another VM, which the provider would delete."""
+def require_deletable(spec: Spec, secrets: Secrets, saved: Snapshot, only: str | None = None) -> None:
+    """Refuses to delete the VMs in state, or `only` one, if an id now belongs to another VM or data would be lost."""
     memory = SavedVms.read(saved)
     if not spec.cluster.proxmox:
+        if memory.tracked:
+            raise Refused(
+                f"cluster.proxmox is gone, but vm/{min(memory.tracked)} remains. Keep it until that is deleted."
+            )
         return
     with ProxmoxApi.of(spec, secrets) as api:
         surveyor = Surveyor(Datacenter(api), spec.cluster, memory, say)
-        for name in memory.tracked:
-            surveyor.tracked_vm(name)
+        going = {name: live for name in memory.tracked if only in (None, name) and (live := surveyor.tracked_vm(name))}
+    if reasons := list(losses.refusals(going, memory, spec.cluster)):
+        raise Refused(*reasons)

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from kubestrata.ansible import guardian
+from kubestrata.base import guardian
 from kubestrata.base.errors import ApiError, KubestrataError, Unreachable
 from kubestrata.base.secrets import Secrets
 from kubestrata.base.waiting import attempts

@@ -11,8 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from kubestrata.ansible import accelerator, guardian, process
+from kubestrata.ansible import accelerator, process
 from kubestrata.ansible.process import Played
+from kubestrata.base import guardian
 from kubestrata.base.data import map_leaves
 from kubestrata.base.errors import KeyPath
 from kubestrata.base.layout import PACKAGE

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kubestrata.base import finding
+from kubestrata.base.changes import outermost
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.finding import DriftReport
 from kubestrata.engine.planning import Plan, layers, make_plan
@@ -41,7 +42,11 @@ class Results:
         wrong = {
             *(("error", cluster) for cluster, _ in self.errors),
             *((report.cluster, each.address, each.field or "") for report in self.reports for each in report.findings),
-            *((each.stack, each.address, each.action) for plan in self.plans.values() for each in plan.changes),
+            *(
+                (each.stack, each.address, each.action)
+                for plan in self.plans.values()
+                for each in outermost(plan.changes)
+            ),
         }
         return hashlib.sha256(json.dumps(sorted(wrong)).encode()).hexdigest()[:16] if wrong else ""
 
@@ -61,7 +66,7 @@ class Results:
         return {
             "error": len(self.errors),
             "drift finding": sum(len(report.findings) for report in self.reports),
-            "pending change": sum(len(plan.changes) for plan in self.plans.values()),
+            "pending change": sum(len(outermost(plan.changes)) for plan in self.plans.values()),
         }
 
 

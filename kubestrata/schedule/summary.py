@@ -1,7 +1,12 @@
 """Plans and checks as text and as Markdown."""
 
+import html
 import json
+import re
+from itertools import accumulate
 
+from kubestrata.base.changes import Change
+from kubestrata.changes import text
 from kubestrata.drift import wording
 from kubestrata.drift.wording import code
 from kubestrata.engine.planning import Plan
@@ -9,28 +14,32 @@ from kubestrata.schedule.results import Results
 
 FORMATS = ("text", "json", "markdown")
 _SUMMARY_LIMIT = 1_000_000  # GitHub drops a job's summary that is longer than 1 MiB
+_COMMENT_LIMIT = 60_000  # and refuses a comment of more than 65,536 characters
+_LINES = 100  # of one change
+_URGENCY = {"delete": 0, "replace": 0, "create": 2, "run": 2}
 _CUT = "\n\n(The rest is cut off. `--format text` prints it all.)"
 
 
-def render(results: Results, form: str) -> str:
+def render(results: Results, form: str, *, full: bool = False) -> str:
     if form == "markdown":
         return shortened(as_markdown(results), _SUMMARY_LIMIT)
-    return json.dumps(results.as_json(), indent=2) if form == "json" else as_text(results)
+    return json.dumps(results.as_json(), indent=2) if form == "json" else as_text(results, full=full)
 
 
-def as_text(results: Results) -> str:
+def as_text(results: Results, *, full: bool = False) -> str:
     parts = [wording.as_text(results.reports)] if results.reports else []
-    parts += [f"Plan of {name}:\n{plan}" for name, plan in results.plans.items()]
-    parts += [f"error: {name}: {text}" for name, text in results.failures]
+    parts += [f"Plan of {name}:\n{plan.as_text(full=full)}" for name, plan in results.plans.items()]
+    parts += [f"error: {name}: {cause}" for name, cause in results.failures]
     return "\n\n".join(part.rstrip() for part in parts)
 
 
 def as_markdown(results: Results) -> str:
     """Renders the results as Markdown. Errors come first, so that they survive if the text is cut short."""
-    parts = [f"### Error in {code(name)}\n\n{_listed(text.splitlines())}" for name, text in results.failures]
+    parts = [f"### Error in {code(name)}\n\n{_listed(cause.splitlines())}" for name, cause in results.failures]
     parts += [wording.as_markdown(results.reports)] if results.reports else []
     # Beside a drift report, a plan's warnings only repeat it.
-    parts += [_plan(name, plan, warnings=not results.reports) for name, plan in results.plans.items()]
+    room = _COMMENT_LIMIT // max(len(results.plans), 1)
+    parts += [_plan(name, plan, room, warnings=not results.reports) for name, plan in results.plans.items()]
     return "\n\n".join(part.rstrip() for part in parts)
 
 
@@ -41,19 +50,56 @@ def shortened(text: str, limit: int) -> str:
     return text.encode()[: limit - len(_CUT)].decode(errors="ignore").rpartition("\n")[0] + _CUT
 
 
-def _plan(name: str, plan: Plan, *, warnings: bool) -> str:
-    rows = [
-        f"| {code(each.stack)} | {each.action} | {code(each.address)} | {', '.join(map(code, each.fields))} |"
-        for each in plan.changes
+def _plan(name: str, plan: Plan, room: int, *, warnings: bool) -> str:
+    """A table of the changes, then each one's values in a fold. What takes something away is the last to be left out."""
+    stacks = dict.fromkeys(each.stack for each in plan.changes)
+    groups = [
+        group for stack in stacks for group in text.grouped([each for each in plan.changes if each.stack == stack])
     ]
+    groups.sort(key=lambda group: min(_URGENCY.get(each.action, 1) for each in group))
+    listed = (each for group in groups for each in group if each is group[0] or _URGENCY.get(each.action) == 0)
+    rows = [
+        f"| {code(each.stack)} | {each.action} | {code(each.address)} | {', '.join(map(code, each.fields[:8]))} |"
+        for each in listed
+    ]
+    head = ["| Stack | Action | Address | Fields |", "| --- | --- | --- | --- |"]
     parts = [
         f"### Plan of {code(name)}: {plan.headline.lower()}",
         _listed(plan.notes),
-        "\n".join(f"- Warning: {code(text)}" for text in plan.warnings if warnings),
+        "\n".join(f"- Warning: {code(warning)}" for warning in plan.warnings if warnings),
         "\n".join(f"{number}. {code(step.text)}" for number, step in enumerate(plan.steps, 1)),
-        "\n".join(["| Stack | Action | Address | Fields |", "| --- | --- | --- | --- |", *rows]) if rows else "",
+        "\n".join([*head, *(fitting := _within(rows, room // 2))]) if rows else "",
     ]
+    if rows and len(fitting) < len(rows):
+        parts.append(f"And {len(rows) - len(fitting)} more, which `kubestrata plan` lists.")
+    room -= sum(map(len, parts))
+    folds = [
+        _fold(group, room // 2)
+        for group in groups
+        if len(group) > 1 or group[0].diff or group[0].note or group[0].unknown
+    ]
+    parts += (shown := _within(folds, room))
+    if len(shown) < len(folds):
+        parts.append(
+            f"The values of {len(folds) - len(shown)} more changes do not fit here. `kubestrata plan --full` shows them."
+        )
     return "\n\n".join(filter(None, parts))
+
+
+def _fold(group: list[Change], room: int) -> str:
+    lines = list(text.group_lines(group, _LINES))
+    if len(_within(lines, room)) < len(lines):
+        lines = list(text.group_lines(group, _LINES // 5, of_new=0))
+    shown = _within(lines, room)
+    # A diff is coloured by its first column.
+    body = "\n".join(re.sub(r"^( *)([-+]) ", r"\2\1 ", line) for line in [*shown, *["…"] * (len(shown) < len(lines))])
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    title = html.escape(wording.printable(text.headline(group[0])))
+    return f"<details><summary><code>{title}</code></summary>\n\n{fence}diff\n{body}\n{fence}\n\n</details>"
+
+
+def _within(texts: list[str], room: int) -> list[str]:
+    return [each for each, used in zip(texts, accumulate(len(each) + 2 for each in texts), strict=True) if used <= room]
 
 
 def _listed(lines: list[str]) -> str:

@@ -273,10 +273,12 @@ class Apps(Model):
     overprovisioning: Overprovisioning | None = None
     """Keeps room free on the nodes."""
     adopted: bool = False
-    """Take over, unchanged, whatever exists already and is as this file says. Anything that differs is refused."""
+    """The first `up` takes over, unchanged, what exists and is as this file says. Anything that differs is refused."""
     adopt: tuple[Address, ...] = ()
     """Objects and releases that exist already and may be taken over."""
     allow_delete: tuple[Address, ...] = ()
-    """Namespaces and CRDs that may be deleted although volumes or objects of others go with them."""
+    """Claims, volumes and objects of others that may be deleted. A namespace or a CRD stands for all that it holds."""
+    protect: tuple[Address, ...] = ()
+    """Objects and releases that may be neither deleted nor replaced. `*` stands for any text."""
     python: tuple[str, ...] = ()
     """Files of the project whose `build(ctx)` is called inside the apps stack."""

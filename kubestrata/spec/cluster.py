@@ -214,6 +214,10 @@ class Cluster(Model):
     """Use a running cluster instead of installing one: a file of the project, or one `${secret.KEY}`."""
     context: str | None = None
     """The context of `kubeconfig`. Defaults to its current one."""
+    identity: Annotated[str, matching(r"[-0-9a-f]{36}", "the UID of the namespace kube-system")] | None = None
+    """The UID of kube-system in the cluster that is meant. It is the consent to move the apps to that cluster."""
+    allow_delete: tuple[Annotated[str, matching(r"vm/[-a-z0-9.]+", "an address such as vm/worker-1")], ...] = ()
+    """VMs that may be deleted or replaced although they have data disks."""
     adopted: bool = False
     """kubespray installed these nodes without kubestrata. The first `up` checks them and installs nothing."""
     kubespray: Kubespray = Kubespray()

@@ -48,7 +48,7 @@ def _unused(cluster: Cluster, keys: Sequence[str], when: str) -> Iterator[Fault]
 
 
 def _check_existing(cluster: Cluster, kubeconfig: str, root: Path) -> Iterator[Fault]:
-    others = [key for key in Cluster.model_fields if key not in ("kubeconfig", "context", "python")]
+    others = [key for key in Cluster.model_fields if key not in ("kubeconfig", "context", "identity", "python")]
     yield from _unused(cluster, others, "with kubeconfig, which names a cluster that is already there")
     if not SECRET.fullmatch(kubeconfig) and not is_file(root / kubeconfig):
         message = f"{kubeconfig} is not a file. Put the cluster's kubeconfig there, or use ${{secret.kubeconfig}}."

@@ -31,8 +31,12 @@ def _pattern(text: str, tail: str = "") -> re.Pattern[str]:
     return re.compile(".*".join(map(re.escape, text.split("*"))) + tail, re.DOTALL)
 
 
+def matches(pattern: str, address: str) -> bool:
+    return bool(_pattern(pattern).fullmatch(address))
+
+
 def rules_for(rules: Sequence[Ignore], *addresses: str | None) -> list[Ignore]:
-    return [rule for rule in rules if any(each and _pattern(rule.address).fullmatch(each) for each in addresses)]
+    return [rule for rule in rules if any(each and matches(rule.address, each) for each in addresses)]
 
 
 def covers(rules: Iterable[Ignore], field: str | None) -> bool:

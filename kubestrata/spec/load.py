@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, TypeAdapter
 
-from kubestrata.base.errors import Fault, SpecError
+from kubestrata.base.errors import Fault, KeyPath, SpecError
 from kubestrata.spec import documents, traps
 from kubestrata.spec.apps import Apps
 from kubestrata.spec.base import DnsLabel, Model, Text, bounded_hints
@@ -69,6 +69,11 @@ class Spec:
     nodes: tuple[Node, ...]
     apps: Apps
     drift: Drift = field(default_factory=Drift)
+    document: Located | None = field(default=None, repr=False, compare=False)
+
+    def fault(self, key: KeyPath, message: str) -> Fault:
+        """A fault that only a look at the cluster could find, with the file and line of its key."""
+        return self.document.locate(Fault(key, message)) if self.document else Fault(key, message)
 
     @property
     def warnings(self) -> tuple[Fault, ...]:
@@ -145,7 +150,7 @@ def load_file(root: Path, file: str, settings: Sequence[str] = ()) -> Spec:
         check(check_cluster(cluster, nodes, root))
         check(check_machines(cluster, nodes, root))
     # A section that is not valid has left a fault, so a spec with an empty one in its place is never returned.
-    spec = Spec(name, root, scope, cluster or Cluster(), nodes, apps or Apps(), drift or Drift())
+    spec = Spec(name, root, scope, cluster or Cluster(), nodes, apps or Apps(), drift or Drift(), document)
     if apps:
         check(check_apps(apps, root, attempt(lambda: spec.declared, Declared())))
     if drift and nodes and not spec.has_kubernetes and spec.apps.model_fields_set:

@@ -35,6 +35,8 @@ class Request(Model):
     disk: DiskSize | None = None
     generation: int = Field(1, ge=1)
     profile: DnsLabel = _DEFAULT_PROFILE
+    allow_delete: str = ""
+    """`vm/NAME`, as the consent to lose the VM's data disks."""
 
 
 def load_request(project: Project, stack: str, values: Mapping[str, str]) -> Spec:
@@ -74,4 +76,5 @@ def load_profile(project: Project, stack: str, values: Mapping[str, str]) -> Spe
             f"{file} cannot use proxmox.ca_file. Remove it, and add that CA to the workspace's image, or name its "
             "file in SSL_CERT_FILE."
         )
-    return spec
+    consent = (*spec.cluster.allow_delete, *values.get("allow_delete", "").split())
+    return replace(spec, cluster=spec.cluster.model_copy(update={"allow_delete": consent}))

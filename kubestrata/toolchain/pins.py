@@ -12,6 +12,7 @@ KUBECTL_OLDEST = "1.33"
 HELM_MAKER = "3.18.4"
 HELM_CONDA = "3.19.0"
 HELM_OLDEST = "3.18"
+HELM_TOO_NEW = "4.0"  # it patches objects by other rules than those that the plan follows
 ETCD_MAKER = "3.5.24"
 ETCD_CONDA = "3.4.16"
 ETCD_OLDEST = "3.4.16"

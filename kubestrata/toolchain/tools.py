@@ -20,6 +20,7 @@ class Tool(NamedTuple):
     maker_version: str
     package: str
     package_version: str
+    too_new: str | None = None
 
 
 _SERVER = Tool(
@@ -31,7 +32,13 @@ TOOLS = {
         version_args=("version", "--client"), oldest=pins.KUBECTL_OLDEST, package="kubernetes-client"
     ),
     "helm": Tool(
-        ("version", "--short"), pins.HELM_OLDEST, makers.helm, pins.HELM_MAKER, "kubernetes-helm", pins.HELM_CONDA
+        ("version", "--short"),
+        pins.HELM_OLDEST,
+        makers.helm,
+        pins.HELM_MAKER,
+        "kubernetes-helm",
+        pins.HELM_CONDA,
+        pins.HELM_TOO_NEW,
     ),
     "etcd": _ETCD,
     "etcdctl": _ETCD._replace(version_args=("version",)),
@@ -52,7 +59,8 @@ def ensure(tool: str, version: str | None = None) -> Path:
     if version:
         what, way_out = f"{tool} {version}", f"Choose a version that can be had, or put {tool} {version} on PATH."
     else:
-        what, way_out = tool, f"Put {tool} {TOOLS[tool].oldest} or newer on PATH."
+        limit = f", but older than {too_new}," if (too_new := TOOLS[tool].too_new) else ""
+        what, way_out = tool, f"Put {tool} {TOOLS[tool].oldest} or newer{limit} on PATH."
     executable = present(tool, version) or acquire(what, _offers(tool, version), way_out) / tool
     return on_path.publish(executable) if tool in CLIENTS and not version else executable
 
@@ -62,7 +70,9 @@ def present(name: str, version: str | None = None) -> Path | None:
     tool = TOOLS[name]
 
     def good(found: on_path.ToolVersion) -> bool:
-        return found == on_path.parse(version) if version else found >= on_path.parse(tool.oldest)
+        if version:
+            return found == on_path.parse(version)
+        return found >= on_path.parse(tool.oldest) and not (tool.too_new and found >= on_path.parse(tool.too_new))
 
     if allowed("path") and (found := on_path.find(name, tool.version_args, good)):
         return found

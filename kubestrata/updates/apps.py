@@ -1,96 +1,103 @@
-"""The checks of the apps stack: before anything is registered, at the moment of a step, and after the last one."""
+"""Works out an update of the apps stack, and raises every refusal that can be known before any write."""
 
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, replace
 
-from kubestrata.apps.ownership import Ownership, scope_objection
-from kubestrata.apps.permissions import broken_promises
-from kubestrata.apps.record import STAND_IN, AppsRecord
+from kubestrata.apps.identity import has_moved
+from kubestrata.apps.inputs import Inputs
+from kubestrata.apps.ownership import Ownership
+from kubestrata.apps.record import AppsRecord
+from kubestrata.apps.saved import SavedRelease, saved_addresses
 from kubestrata.apps.survey import AppsSurvey
-from kubestrata.base.channel import ProgramReport, tell_cli
-from kubestrata.base.errors import KubestrataError, Refused
-from kubestrata.base.secrets import Secrets
-from kubestrata.base.state import Snapshot
+from kubestrata.base.data import abridged
+from kubestrata.base.errors import Refused
+from kubestrata.changes.changeset import ChangeSet
+from kubestrata.changes.entry import Ground
+from kubestrata.changes.objects import finished_jobs
 from kubestrata.drift.adoption import settle_adoptions
-from kubestrata.drift.from_python import python_resources
+from kubestrata.drift.applied import Applied
+from kubestrata.drift.apps import Observer
+from kubestrata.drift.from_python import made_by_python
+from kubestrata.drift.wording import describe
 from kubestrata.kube.live import LiveObjects
-from kubestrata.kube.managers import become_sole_manager
-from kubestrata.spec.declare import storage
-from kubestrata.spec.declare.kinds import is_built_in
-from kubestrata.spec.declare.model import address_of
+from kubestrata.spec.apps import Apps
 from kubestrata.spec.load import Spec
-from kubestrata.updates.situation import Log
+from kubestrata.updates.situation import Situation
 
-_ACCESS_KINDS = ("Role", "RoleBinding", "ServiceAccount")
-_GRANTING = ("role/", "clusterrole/", "rolebinding/", "clusterrolebinding/", "release/", "namespace/")
+_SHOWN = 20
 
 
-def survey_apps(spec: Spec, secrets: Secrets, saved: Snapshot, live: LiveObjects, owner: str) -> AppsSurvey:
-    """Raises every refusal that can be known before anything is registered."""
-    record = AppsRecord.read(saved)
-    if record.describes_another(live.identity):
+@dataclass(frozen=True)
+class AppsUpdate:
+    ctx: Situation
+    changes: ChangeSet
+    observer: Observer
+    """It compares with the file what the state has too."""
+    recorded: Applied
+    """What the last `up` that ended well left."""
+    next: Applied
+    """What this one is to leave."""
+
+    @property
+    def survey(self) -> AppsSurvey:
+        return self.changes.ground.survey
+
+    @property
+    def inputs(self) -> Inputs:
+        return self.changes.ground.inputs
+
+
+def without_apps(spec: Spec) -> Spec:
+    """The file as a destroy sees it."""
+    return replace(spec, apps=Apps(allow_delete=spec.apps.allow_delete, protect=spec.apps.protect))
+
+
+def work_out(
+    ctx: Situation, live: LiveObjects, owner: str, *, sandbox: bool, is_destroy: bool = False, thorough: bool = True
+) -> AppsUpdate:
+    """It only reads. Without `thorough`, it finds what the gate refuses, but not what would be rejected."""
+    spec = without_apps(ctx.spec) if is_destroy else ctx.spec
+    record, saved = AppsRecord.read(ctx.saved), saved_addresses(ctx.saved)
+    if has_moved(spec, record.cluster, live):
         raise Refused(
             f"the state of {spec.stack('apps')} describes another cluster than the one at {live.kube.server}. "
-            f"If it was rebuilt, `kubestrata up {spec.name}` drops that state and installs everything again."
+            f"`kubestrata up {spec.name}` drops that state and installs everything again."
         )
-    stand_ins = {each.name for each in saved.resources if each.type == STAND_IN}
-    addresses = {each.name for each in saved.in_kubernetes if "/" in each.name} | stand_ins
-    made = (each.outputs for each in python_resources(saved) if not each.type.endswith("Patch"))
-    from_python = {address_of(each) for each in made if "metadata" in each}
-    ownership = Ownership(owner, spec.apps.adopt)
-    survey = AppsSurvey(live, spec.apps, spec.declare_in_order(), addresses, record, ownership, from_python, stand_ins)
+    for key in sorted(spec.secret_keys("apps")):
+        ctx.secrets.require(key)
+    recorded = Applied.read(ctx.saved, live.identity).in_state(saved)
+    survey = AppsSurvey(
+        live,
+        spec.apps,
+        spec.declare_in_order(),
+        saved,
+        record,
+        Ownership(owner, spec.apps.adopt),
+        {address: SavedRelease(ctx.saved[address]) for address in saved if address.startswith("release/")},
+        implicit=recorded.made_for_releases,
+        adopting=spec.apps.adopted and not recorded.addresses,
+    )
     survey.run()
-    settle_adoptions(spec, secrets, survey)
-    return survey
+    settle_adoptions(spec, ctx.secrets, survey)
 
+    inputs, from_python = Inputs(owner, sandbox, ctx.secrets.require), set(made_by_python(ctx.saved))
+    following = Applied.declared(live.identity, survey.declared, spec.apps, inputs)
+    last = recorded.within(saved, following)
+    # An edit that agrees with a change made by hand leaves nothing to repair.
+    edited = replace(last, objects=following.objects, secret_fields=following.secret_fields)
+    known = {*from_python, *survey.declared.needs, *saved}
+    observer = Observer.of(spec, live, edited.only(last.addresses & following.addresses), owner, known)
+    seen = observer.look(reader=survey.reader)
+    ground = Ground(spec, ctx.secrets, inputs, survey, last, thorough)
+    changes = ChangeSet(ground, ctx.saved, seen, finished_jobs(ground, recorded.objects), from_python)
+    changes.work_out()
+    changes.require_passable(is_destroy=is_destroy)
 
-def needs_owner_check(survey: AppsSurvey, address: str) -> bool:
-    """True except for an account, role or binding in a namespace that this update makes, with no release before it."""
-    item = survey.declared.objects.get(address)
-    if not item or item.kind not in _ACCESS_KINDS or not is_built_in(item.body):
-        return True
-    namespace, needs = f"namespace/{item.namespace}", survey.declared.needs[address]
-    is_there = namespace in survey.saved or namespace not in survey.declared.objects or namespace in survey.adopted
-    return is_there or not needs.isdisjoint(survey.declared.releases)
-
-
-def check_owner(survey: AppsSurvey, address: str, body: Mapping[str, Any]) -> None:
-    if "name" in body.get("metadata", {}):
-        _refuse(scope_objection(survey.live, body, insist=True) if address in survey.declared.objects else "")
-        _refuse(survey.ownership.objection_now(survey.live, body))
-
-
-def check_target(survey: AppsSurvey, body: Mapping[str, Any]) -> None:
-    if survey.live.find(body) is None:
-        raise Refused(f"there is no {address_of(body)} to patch. Correct the name, or say `after` what it appears.")
-
-
-def check_contents(survey: AppsSurvey, address: str) -> None:
-    _refuse(survey.removal.objection(address))
-
-
-def _refuse(objection: str) -> None:
-    if objection:
-        raise Refused(objection)
-
-
-def take_fields(survey: AppsSurvey, address: str) -> None:
-    try:
-        become_sole_manager(survey.live, survey.declared.objects[address])
-    except KubestrataError as error:
-        raise KubestrataError(f"{address}: {error}") from None
-
-
-def verify(survey: AppsSurvey, log: Log) -> None:
-    # A release of this very update may have brought a storage class that calls itself the default.
-    if name := survey.apps.default_storage_class:
-        for patch in storage.earlier_defaults(name, survey.live.kube.items(storage.CLASSES), ()):
-            survey.live.kube.patch(f"{storage.CLASSES}/{patch.name}", patch.body)
-    broken = "\n".join(broken_promises(survey.live, survey.apps.access))
-    # The engine deletes only after the program has ended well, and a deletion may mend or break a promise.
-    if any(address.startswith(_GRANTING) for address in survey.leaving):
-        tell_cli(ProgramReport(verify_access=True))
-        if broken:
-            log.info(f"Before this update's deletions: {broken}")
-    elif broken:
-        raise KubestrataError(broken)
+    edits = {each.address for each in changes.entries}
+    lasting = [
+        f"drift: {describe(each)}"
+        for each in seen.findings
+        if not each.repairable and (each.field != "apiVersion" or each.address not in edits)
+    ]
+    for lines in (lasting, [f"drift was not looked for everywhere: {error}" for error in seen.errors]):
+        changes.warnings += abridged(lines, _SHOWN, "drift: {} more, which `kubestrata drift` lists.")
+    return AppsUpdate(ctx, changes, observer, recorded, following)

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kubestrata.base.channel import PlannedStep, ProgramReport, tell_cli
+from kubestrata.base.changes import Change
+from kubestrata.base.channel import PlannedStep, ProgramReport, cli_orders, tell_cli, to_cli
 from kubestrata.base.errors import KubestrataError
+from kubestrata.changes import text
 from kubestrata.drift.nodes import observe_certificates, observe_nodes
 from kubestrata.drift.wording import describe
 from kubestrata.hosts import surroundings
@@ -28,7 +30,9 @@ from kubestrata.sandbox.plane import ControlPlane
 from kubestrata.spec.drift import not_ignored
 from kubestrata.spec.nodes import Node
 from kubestrata.updates import command
+from kubestrata.updates.approval import require_approved
 from kubestrata.updates.situation import Situation
+from kubestrata.updates.values import command_change
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Decision:
     is_new: bool
 
 
-def decide(ctx: Situation, nodes: Sequence[Node]) -> Decision:
+def decide(ctx: Situation, nodes: Sequence[Node], vm_changes: Sequence[Change] = ()) -> Decision:
     saved = ctx.saved
     last, environment = job.last_record(saved), job.last_variables(saved)
     finished = last is not None and environment.get(job.GENERATION_VARIABLE) == str(last.generation)
@@ -60,7 +64,7 @@ def decide(ctx: Situation, nodes: Sequence[Node]) -> Decision:
     else:
         current = with_node_drift(ctx, current, desired, outputs) if finished and kubeconfig else current
         updates = plan(current, desired, conditions)
-        _announce(ctx, current, desired, updates, conditions)
+        _announce(ctx, current, desired, updates, conditions, vm_changes)
         update = updates[0]
     files = inventory.render(update.target, update.target.members)
     leaving, pinned = current.by_name.keys() - update.target.by_name.keys(), job.pinned_host_keys(saved)
@@ -118,17 +122,25 @@ def _desired(ctx: Situation, nodes: Sequence[Node]) -> ClusterState:
 
 
 def _announce(
-    ctx: Situation, current: ClusterState, desired: ClusterState, updates: list[Update], conditions: Conditions
+    ctx: Situation,
+    current: ClusterState,
+    desired: ClusterState,
+    updates: list[Update],
+    conditions: Conditions,
+    vms: Sequence[Change],
 ) -> None:
     steps = []
     for number, update in enumerate(updates, 1):
         suffix = f" (update {number})" if len(updates) > 1 else ""
         steps += [PlannedStep(s.playbook, s.limit, s.reason, f"{s}{suffix}", update=number) for s in update.steps]
     notes = consequences(current, desired, len(updates), resumed=conditions.resumed)
+    changes = [*vms, *command_change(ctx.spec.stack("cluster"), current, desired)]
+    require_approved(cli_orders(is_preview=ctx.is_preview).approval, changes, steps)
     lines = [f"step {number}: {step.text}" for number, step in enumerate(steps, 1)] + notes
+    lines += [] if to_cli() else text.as_lines(changes)  # to the engine, the command's inputs are opaque
     if lines:
         ctx.log.info("\n".join(lines))
-    tell_cli(ProgramReport(steps, notes, again=updates[0].again, stopped=conditions.sandbox_stopped))
+    tell_cli(ProgramReport(steps, notes, changes=changes, again=updates[0].again, stopped=conditions.sandbox_stopped))
 
 
 def with_node_drift(

@@ -30,3 +30,12 @@ def survey_vms(ctx: Situation) -> "VmSurvey | None":
     for warning in found.warnings:
         ctx.log.warn(warning)
     return found
+
+
+def before_delete(ctx: Situation, address: str) -> None:
+    """Only a destroy deletes the command, and it does so before the VMs. So that is where all of them are judged."""
+    from kubestrata.proxmox.survey import require_deletable
+
+    require_deletable(
+        ctx.spec, ctx.secrets, ctx.saved, address.removeprefix("vm/") if address.startswith("vm/") else None
+    )

@@ -1,72 +1,158 @@
-"""Gets Helm releases ready for the provider: their charts, their inputs, and the cluster just before Helm runs."""
+"""Has Helm carry out what the change set holds for a release."""
 
-from pathlib import Path
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-from kubestrata.apps.survey import AppsSurvey
-from kubestrata.base.data import Object
+from kubestrata.apps.ownership import OWNER
+from kubestrata.base.data import Object, listed
+from kubestrata.base.errors import KubestrataError, Refused
+from kubestrata.changes import gate
+from kubestrata.changes.changeset import ChangeSet
+from kubestrata.changes.releases import ReleaseChanges, Run
 from kubestrata.helm import revisions
-from kubestrata.helm.autoscaling import write_post_renderer
-from kubestrata.helm.charts import chart_digest, chart_path, has_pod_hooks
-from kubestrata.helm.definitions import chart_definitions
-from kubestrata.helm.installed import release_values
-from kubestrata.helm.nulls import without_nulled_defaults
-from kubestrata.spec.declare.model import HelmRelease
-from kubestrata.updates.situation import Situation
+from kubestrata.helm.client import HelmError
+from kubestrata.helm.edits import Fields, edited
+from kubestrata.helm.manifests import with_marks
+from kubestrata.kube.live import DEFINITIONS, LiveObjects
+from kubestrata.kube.reading import Reader
+from kubestrata.spec.apps import Release
 
-_DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-_HISTORY = 10  # revisions to keep, the same as the Helm CLI's default
+_PATIENCE = Release().timeout
 
 
-class ReleaseInputs:
-    def __init__(self, ctx: Situation, survey: AppsSurvey, *, sandbox: bool) -> None:
-        """Fetches the charts."""
-        self._ctx, self._survey, self._sandbox = ctx, survey, sandbox
-        self._charts = {
-            address: without_nulled_defaults(ctx.project, release, chart_path(ctx.project, release, ctx.secrets))
-            for address, release in survey.declared.releases.items()
-            if not survey.is_handed_over(release)
+@dataclass(frozen=True)
+class ReleaseSteps:
+    changes: ChangeSet
+
+    @property
+    def _live(self) -> LiveObjects:
+        return self.changes.ground.live
+
+    def apply(self, address: str) -> None:
+        ground, kube = self.changes.ground, self._live.kube
+        wanted = self.changes.releases.wanted.get(address)
+        if not wanted or not wanted.is_due:
+            revisions.set_mark(kube, address, ground.inputs.owner if wanted else None)
+            return
+        if (last := revisions.latest_revision(kube, address)) and last.is_stuck:
+            revisions.mark_failed(kube, last)
+        if last and wanted.release.settings.upgrade_crds:
+            for body in wanted.definitions:
+                kube.apply(f"{DEFINITIONS}/{body['metadata']['name']}", body)
+        run = self._as_things_stand(address)
+        contents, settings = run.contents, wanted.release.settings
+        self.mend_record(run)
+        for found in contents.taken_over:
+            marks = with_marks({"metadata": {"annotations": {OWNER: None}}}, address)
+            kube.patch(self._live.path_of(found), marks)
+        # Undoing a failed run would delete the objects that the release has only inherited.
+        atomic = settings.atomic and wanted.wait and not contents.inherits
+        mark = revisions.mark_of(ground.inputs.owner)
+        with self._explained(run):
+            ground.helm.apply(
+                wanted.order,
+                mark,
+                wanted.description,
+                contents.edits,
+                wait=wanted.wait,
+                hooks=wanted.hooks,
+                atomic=atomic,
+            )
+        self._live.forget_kinds()
+        # The record holds a placeholder as the chart wrote it, or its next content would count as drift.
+        blanks = {
+            name: [(path, "") for path, _ in fields if path[0] != "spec"]
+            for name, fields in contents.edits.fields.items()
         }
+        self._edit_record(address, None, {name: fields for name, fields in blanks.items() if fields}, set())
+        self._require_gone(run)
 
-    def of(self, release: HelmRelease) -> Object:
-        settings, chart = release.settings, self._charts[release.address]
-        last = self._survey.revisions.get(release.address)
-        wait = settings.wait and not self._sandbox
-        hooks = settings.hooks and not (self._sandbox and has_pod_hooks(self._ctx.project.root / chart))
-        if settings.hooks and not hooks:
-            self._ctx.log.info(f"{release.address} goes without its hooks, since the sandbox cannot run their pods.")
-        return {
-            "chart": chart,
-            "description": revisions.description(
-                self._survey.ownership.owner, chart_digest(self._ctx.project.root / chart), last
-            ),
-            "values": release_values(release, self._ctx.secrets.require, last),
-            # Without this, the provider drops empty lists too.
-            "allowNullValues": True,
-            # With no values at all, Helm would keep those of the last revision.
-            "resetValues": True,
-            # Lets an install run again, with its hooks, over one that failed or was killed.
-            "replace": True,
-            # Whatever their names say, these turn off the hooks of an install and of an upgrade.
-            "disableWebhooks": not hooks,
-            "disableCRDHooks": not hooks,
-            "skipAwait": not wait,
-            "waitForJobs": wait,
-            "atomic": settings.atomic and wait,
-            "timeout": settings.timeout,
-            "maxHistory": _HISTORY,
-            "postrender": f"./{self._post_renderer(release).relative_to(self._ctx.project.root).as_posix()}",
-        }
+    def _as_things_stand(self, address: str) -> Run:
+        """Renders once more if the steps before may have changed the outcome, and holds that against the gate."""
+        changes, planned = self.changes, self.changes.releases.runs[address]
+        wanted = changes.releases.wanted[address]
+        is_alone = all(address in (each.address, each.root.release) for each in changes.entries)
+        if is_alone or not (wanted.order.is_upgrade or planned.contents.taken_over or planned.entry.unknown):
+            return planned
+        self._live.forget_kinds()
+        ground = replace(changes.ground, thorough=False)
+        again = ReleaseChanges(
+            ground, replace(changes.creations, ground=ground), Reader(self._live), {}, changes.releases.moving
+        )
+        run = again.render(wanted, [])
+        if run.entry.tried.rejection:
+            raise KubestrataError(f"{changes.masker.message(run.entry.tried.rejection)}.")
+        again.fill(run, wanted, changes.releases.free)
+        announced = {each.address for each in changes.entries if each.takes_away}
+        more = [each for each in run.inner if each.takes_away and each.address not in announced]
+        more += changes.cascade([*changes.entries, *more]).of(more)
+        if reasons := [*run.contents.refusals, *gate.refusals(more, ground.spec.apps, ground.survey.declared.objects)]:
+            raise Refused(*reasons)
+        return run
 
-    def _post_renderer(self, release: HelmRelease) -> Path:
-        return self._ctx.project.workdir(self._ctx.spec.name) / "post-renderers" / f"{release.namespace}.{release.name}"
+    def uninstall(self, address: str) -> None:
+        planned, saved = self.changes.releases.runs[address], self.changes.ground.survey.saved_releases.get(address)
+        if not (last := revisions.latest_revision(self._live.kube, address)):
+            return
+        self._live.forget_kinds()
+        again = replace(self.changes.releases, reader=Reader(self._live))
+        again.fill(run := again.uninstall(address, last), None, ())
+        self.mend_record(run)
+        settings, hooks = saved.settings if saved else {}, any(each.action == "run" for each in planned.inner)
+        with self._explained(run):
+            timeout = int(settings.get("timeout") or _PATIENCE)
+            self.changes.ground.helm.uninstall(address, timeout, wait=bool(settings.get("wait")), hooks=hooks)
+        self._require_gone(run)
 
-    def prepare(self, release: HelmRelease) -> None:
-        """Readies the cluster and the post-renderer just before Helm installs or upgrades. Never runs in a preview."""
-        live, project = self._survey.live, self._ctx.project
-        if (last := revisions.latest_revision(live.kube, release)) and last.is_stuck:
-            revisions.mark_failed(live.kube, last)
-        if release.settings.upgrade_crds and last:
-            for body in chart_definitions(project.root / self._charts[release.address], release.values):
-                live.kube.apply(f"{_DEFINITIONS}/{body['metadata']['name']}", body)
-        project.make_private(self._ctx.spec.name, "post-renderers")
-        write_post_renderer(self._post_renderer(release), live, release.namespace)
+    def mend_record(self, run: Run) -> None:
+        """Takes out of Helm's record what Helm must not delete, and brings it up to the API versions that are served."""
+        without, versions = set(run.contents.spared), {}
+        for address, body in run.contents.before.items():
+            if not (served := self._live.served_in_any_version(body)):
+                without.add(address)
+            elif served.api_version != body["apiVersion"]:
+                versions[address] = [(["apiVersion"], served.api_version)]
+        for status in (None, "deployed"):
+            self._edit_record(run.entry.address, status, versions, without)
+
+    def _edit_record(self, address: str, status: str | None, fields: Fields, without: set[str]) -> None:
+        if (fields or without) and (revision := revisions.latest_revision(self._live.kube, address, status)):
+            manifest = edited(revision.manifest, address.split("/")[1], fields, without)
+            if manifest != revision.manifest:
+                revisions.rewrite(self._live.kube, revision, manifest=manifest)
+
+    def _require_gone(self, run: Run) -> None:
+        """Helm only logs a deletion that fails."""
+        self._live.forget_kinds()
+        deleted = [each for each in run.inner if each.action == "delete" and each.live]
+        found = Reader(self._live).require([each.live for each in deleted if each.live])
+        left = [
+            each.address
+            for each, now in zip(deleted, found, strict=True)
+            if now and not now["metadata"].get("deletionTimestamp")
+        ]
+        if left:
+            raise KubestrataError(f"Helm has not deleted {listed(left)}. See what `kubectl delete` says to that.")
+
+    @contextlib.contextmanager
+    def _explained(self, run: Run) -> Iterator[None]:
+        try:
+            yield
+        except HelmError as error:
+            cause = self.changes.masker.message(str(error)).rstrip(".")
+            hooks = (
+                each
+                for each in run.inner
+                if each.action == "run" and each.after and each.after["kind"] in ("Job", "Pod")
+            )
+            waited = [each.address for each in hooks if each.after and _is_unfinished(self._live.find(each.after))]
+            if waited:
+                cause += f". The hook {listed(waited)} has not finished: see its pods, or raise the release's timeout"
+            raise KubestrataError(f"{cause}.") from None
+
+
+def _is_unfinished(hook: Object | None) -> bool:
+    status = (hook or {}).get("status") or {}
+    is_complete = any(each["type"] == "Complete" for each in status.get("conditions") or ())
+    return bool(hook) and not is_complete and status.get("phase") != "Succeeded"

@@ -31,6 +31,11 @@ def widget_definition():
     return thing("CustomResourceDefinition", "widgets.example.net", api="apiextensions.k8s.io/v1", spec=spec)
 
 
+def claim(name, namespace=None, **spec):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}} | spec
+    return thing("PersistentVolumeClaim", name, namespace, spec=spec)
+
+
 @dataclass
 class Bench:
     site: Site
@@ -53,6 +58,29 @@ class Bench:
 
     def changes(self):
         return self.site.changes("--only", "apps")
+
+    def plan(self):
+        """Every change by address, those inside releases too, with its diff as {field: (old, new)}."""
+        changes = self.site.plan("--only", "apps")["changes"]
+        diffs = ({one["field"]: (one["old"], one["new"]) for one in each["diff"]} for each in changes)
+        return {each["address"]: each | {"diff": diff} for each, diff in zip(changes, diffs, strict=True)}
+
+    def refusal(self):
+        return self.site.run("plan", "--only", "apps", code=1).stderr
+
+    def pulumi(self, *arguments, code=0):
+        return self.site.shell("pulumi", *arguments, "--stack", "lab-apps", code=code).output
+
+    def urn(self, address):
+        resources = json.loads(self.state())["checkpoint"]["latest"]["resources"]
+        return next(each["urn"] for each in resources if each["urn"].endswith(f"::{address}"))
+
+    def chart(self, name, *templates, version="1.0.0"):
+        """Writes a chart of these objects or texts, and returns its path."""
+        self.site.write(f"charts/{name}/Chart.yaml", {"apiVersion": "v2", "name": name, "version": version})
+        texts = (each if isinstance(each, str) else json.dumps(each) for each in templates)
+        self.site.write(f"charts/{name}/templates/all.yaml", "\n---\n".join(texts))
+        return f"./charts/{name}"
 
     def tool(self, name, *arguments, stdin=None):
         argv = [toolchain.ensure(name), "--kubeconfig", self.plane.folder / "kubeconfig", *arguments]

@@ -74,7 +74,7 @@ def test_others_data_goes_only_with_consent(bench):
     lost = "deleting namespace/data would also delete persistentvolumeclaim/data/db, widget.example.net/data/theirs."
     assert lost in bench.site.run("destroy", "--yes", code=1).stderr
     assert "would also delete" in bench.site.shell("pulumi", "destroy", "--yes", "-s", "lab-apps", code=1).output
-    bench.declare({})
+    bench.declare({"namespaces": {"other": {}}})
     refusal = bench.site.shell(
         "env", "-u", "PULUMI_RUN_PROGRAM", "pulumi", "up", "-yf", "-s", "lab-apps", code=1
     ).output
@@ -84,7 +84,7 @@ def test_others_data_goes_only_with_consent(bench):
 
     bench.declare({"allow_delete": ["namespace/data"], "manifests": definition})
     shown = bench.site.run("up", "--only", "apps", stdin="y\n").stdout
-    assert "The namespace data is deleted, with everything in it." in shown
+    assert "- delete persistentvolumeclaim/data/db, with namespace/data" in shown
     assert (bench.get("namespace/data"), bench.get("namespace/empty")) == (None, None)
 
 
@@ -112,7 +112,8 @@ class Relay(socketserver.ThreadingTCPServer):
 def test_the_state_follows_the_cluster_not_its_address(bench, tmp_path):
     site = bench.site
     site.write("elsewhere.py", "import pulumi\ndef build(ctx):\n    pulumi.Stash('elsewhere', input=1)\n")
-    bench.declare({"releases": {"app": {"chart": "./charts/probe", "namespace": "moved"}}, "python": ["elsewhere.py"]})
+    apps = {"releases": {"app": {"chart": "./charts/probe", "namespace": "moved"}}, "python": ["elsewhere.py"]}
+    bench.declare(apps)
     cluster, user = active_entries(bench.plane.kubeconfig)
     with Relay(bench.plane.port("api")) as relay:
         relayed = cluster | {"server": f"https://127.0.0.1:{relay.server_address[1]}"}
@@ -137,9 +138,17 @@ def test_the_state_follows_the_cluster_not_its_address(bench, tmp_path):
     try:
         rebuilt.plane.start_all("1.33.4")
         site.write("admin.kubeconfig", rebuilt.plane.kubeconfig)
-        site.up("--only", "cluster")
-        assert "describes another cluster" in site.shell("pulumi", "preview", "-s", "lab-apps", code=1).output
+        consent = f"`cluster.identity: {rebuilt.uid('namespace/kube-system')}`"
+        for command in ("plan", "up -y", "up -y --only apps", "up -y --only cluster", "drift", "status", "destroy -y"):
+            assert consent in site.run(*command.split(), code=1).output, command
+        assert consent in bench.pulumi("up", "--yes", "--skip-preview", code=1)
+        assert rebuilt.get("namespace/moved") is None
+
+        bench.cluster["identity"] = rebuilt.uid("namespace/kube-system")
+        bench.declare(apps)
         assert bench.changes() == {"namespace/moved": "create", "release/moved/app": "create"}
+        site.up("--only", "cluster")
+        assert "describes another cluster" in bench.pulumi("preview", code=1)
         assert "2 changes" in bench.up().stdout  # what the user's Python made outside the cluster is still known
         assert rebuilt.releases() == {"app": ("deployed", 1)}
     finally:

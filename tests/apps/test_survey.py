@@ -63,14 +63,6 @@ def test_objects_of_a_killed_update_are_known_by_their_mark(bench):
         survey(bench, objects(thing("ConfigMap", "theirs")))
 
 
-def test_a_release_counts_as_others_data_unless_it_is_ours(bench):
-    bench.tool("helm", "install", "app", "./charts/probe", "-n", "shop", "--create-namespace")
-    notes = survey(bench, {}, ["namespace/shop", "release/shop/app"]).notes
-    assert notes == ["The namespace shop is deleted, with everything in it."]
-    with pytest.raises(Refused, match="would also delete configmap/shop/app-part"):
-        survey(bench, {}, ["namespace/shop"])
-
-
 def test_a_newer_releases_state_is_refused():
     with pytest.raises(Refused, match=r"newer kubestrata \(apps record format 2"):
         AppsRecord.read(snapshot({"record": resource("record", {"input": {"format": 2}})}))

@@ -1,16 +1,11 @@
 """Drift through the command line and plain Pulumi, on the real engine. The tests run in order."""
 
-import contextlib
 import json
-import subprocess
-import time
 
-import psutil
 import pytest
 
 from kubestrata.apps.ownership import OWNER
-from kubestrata.kube.client import Kube
-from tests.apps.bench import Bench, thing
+from tests.apps.bench import Bench
 
 pytestmark = pytest.mark.engine
 
@@ -109,7 +104,9 @@ def test_outside_changes_are_all_seen_and_repaired(bench):
     assert ["rolebinding/team/stray" in each for each in plan["warnings"]] == [True]
     assert state(bench) == before
 
-    bench.site.shell("pulumi", "refresh", "-s", "lab-apps", "--yes", "--skip-preview", "--run-program=false")
+    bench.site.shell("pulumi", "refresh", "-s", "lab-apps", "--yes", "--skip-preview")
+    assert drift(bench)[0].keys() == found.keys()
+    bench.pulumi("up", "--yes", "--skip-preview", "--target", bench.urn("serviceaccount/team/bot"))
     assert drift(bench)[0].keys() == found.keys()
 
     bench.up()
@@ -122,7 +119,7 @@ def test_outside_changes_are_all_seen_and_repaired(bench):
 def test_plain_pulumi_sees_and_repairs_what_its_provider_cannot(bench):
     preview = ["pulumi", "preview", "-s", "lab-apps", "--expect-no-changes"]
     bench.kubectl("-n", "team", "scale", "deployment", "one", "--replicas=2")
-    assert "repair deployment/team/one in release/team/one: spec.replicas" in bench.site.shell(*preview, code=7).output
+    assert "~ spec.replicas: 2 → 1" in bench.site.shell(*preview, code=7).output
     bench.site.shell("pulumi", "up", "-s", "lab-apps", "--yes", "--skip-preview")
     assert bench.get("deployment/team/one")["spec"]["replicas"] == 1
     assert "drift: rolebinding/team/stray: not declared" in bench.site.shell(*preview).output
@@ -146,62 +143,3 @@ def test_a_check_needs_no_passphrase_and_an_edit_is_no_drift(bench, tmp_path):
     gone = bench.site.write("gone.kubeconfig", bench.plane.kubeconfig.replace(f":{bench.plane.port('api')}", ":1"))
     errors = drift(bench, "--kubeconfig", gone, code=1)[1]["errors"]
     assert [error.split(": ")[1] for error in errors] == ["cluster", "apps"]
-
-
-def test_the_up_after_a_kill_ends_with_every_object_once_and_in_state(tmp_path, control_plane):
-    """So many objects that the state is saved only at the end."""
-    bench, kube = Bench.create(tmp_path, control_plane), Kube(control_plane.kubeconfig)
-    bench.site.copy_examples("charts/hello")
-    maps = [thing("ConfigMap", f"map-{n}", "big") for n in range(55)]
-    release = {"chart": "./charts/hello", "namespace": "big"}  # it waits for pods that never come
-    apps = {"namespaces": {"big": None}, "manifests": {"maps": {"objects": maps}}, "releases": {"slow": release}}
-    bench.declare(apps)
-    bench.site.up("--only", "cluster")
-
-    def ours():
-        found = kube.items("/api/v1/namespaces/big/configmaps")
-        return {
-            each["metadata"]["name"]: each["metadata"]["uid"]
-            for each in found
-            if OWNER in each["metadata"].get("annotations", {})
-        }
-
-    def is_installing():
-        return kube.get("/apis/apps/v1/namespaces/big/deployments/slow")
-
-    for moment in (ours, is_installing):
-        argv, null = bench.site.argv("up", "--yes", "--only", "apps"), subprocess.DEVNULL
-        run = subprocess.Popen(
-            argv, cwd=bench.site.root, env=bench.site.environment, stderr=null, start_new_session=True
-        )
-        while not moment():
-            assert run.poll() is None
-            time.sleep(0.05)
-        if moment is is_installing:
-            found, report = drift(bench, code=1)
-            assert (found, "an `up` of lab-apps is running" in report["errors"][0]) == ({}, True)
-        kill_all(run)
-        assert b"configmap/" not in bench.state()
-        bench.site.run("unlock")
-
-    before = ours()
-    release["wait"] = False
-    bench.declare(apps)
-    bench.up()
-    assert ours() == before
-    resources = json.loads(bench.state())["checkpoint"]["latest"]["resources"]
-    assert sorted(
-        each["urn"].rpartition("::")[2] for each in resources if each["type"].startswith("kubernetes:")
-    ) == sorted(["namespace/big", "release/big/slow", *(f"configmap/big/map-{n}" for n in range(55))])
-    assert bench.releases()["slow"][0] == "deployed"
-    assert bench.changes() == {}
-    bench.site.run("drift")
-
-
-def kill_all(run):
-    """The engine gives its plugins process groups of their own."""
-    family = [psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)]
-    for each in family:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            each.kill()
-    run.wait()

@@ -80,12 +80,11 @@ def test_a_failed_release_is_tried_again_and_atomic_rolls_back(bench):
     bench.site.env["KUBESTRATA_SECRET_KEY"] = MARKER
     bench.declare({"releases": {"safe": probe("default", atomic=True)}})
     bench.site.up()
-    bench.declare({"releases": {"safe": probe("default", atomic=True, values={"broken": "${secret.key}"})}})
-    failure = bench.up(code=1).output
-    assert "not a valid key" in failure
-    assert MARKER not in failure
+    failing = probe("default", atomic=True, timeout=1, values={"replicas": 1, "key": "${secret.key}"})
+    bench.declare({"releases": {"safe": failing}})
+    assert "has been rolled back" in bench.up(code=1).stderr  # no pod ever starts here
     assert bench.releases()["safe"] == ("deployed", 3)
-    assert "broken" not in bench.values("default", "safe")
+    assert "key" not in bench.values("default", "safe")
     assert bench.changes() == {"release/default/safe": "update"}
 
 

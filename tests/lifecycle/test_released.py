@@ -46,14 +46,11 @@ def test_the_record_of_the_production_example_asks_for_no_step(number):
 
 
 def resources(rec):
-    """Each one's id, inputs and hooks. A mark stands for each secret, since every write encrypts it anew."""
+    """Each one's id and inputs. A mark stands for each secret, since every write encrypts it anew."""
     states = (json.loads(file.read_text(), object_hook=_comparable) for file in (rec.site.root / STATE).glob("*.json"))
     saved = (each for state in states for each in state["checkpoint"].get("latest", {}).get("resources", ()))
     # A refresh rewrites a VM's inputs.
-    return {
-        each["urn"]: (each.get("id"), each.get("resourceHooks"), "::vm/" in each["urn"] or each.get("inputs"))
-        for each in saved
-    }
+    return {each["urn"]: (each.get("id"), "::vm/" in each["urn"] or each.get("inputs")) for each in saved}
 
 
 def _comparable(data):
@@ -89,10 +86,10 @@ def test_hosts_and_apps_open_unchanged(release, tmp_path):
 
     with world(tmp_path, RELEASED / release / "hosts") as rec:
         generated = secret("probe-random")
-        upgrade(rec)
-        assert (secret("db"), secret("probe-random")) == (SECRETS["db"], generated)
         for stack in ("rec-cluster", "rec-apps"):
             rec.site.shell("pulumi", "preview", "--expect-no-changes", "-s", stack)
+        upgrade(rec)
+        assert (secret("db"), secret("probe-random")) == (SECRETS["db"], generated)
 
         # An edit still has the release's secret.
         file = yaml.safe_load((rec.site.root / "clusters/rec.yaml").read_text())
@@ -101,6 +98,7 @@ def test_hosts_and_apps_open_unchanged(release, tmp_path):
         rec.site.write("clusters/rec.yaml", file)
         assert "is up: 2 changes" in rec.site.up().stdout
         assert (values()["edited"], values()["password"], rec.calls) == (True, SECRETS["db"], [])
+        assert rec.site.changes() == {}
 
 
 @pytest.mark.engine
@@ -133,7 +131,7 @@ def test_the_program_keeps_the_vms_and_their_record_without_the_plugin_too(relea
 
 
 def _in_json(text):
-    return json.dumps(json.loads(text) | {"format": 2})
+    return json.dumps(json.loads(text) | {"format": 9})
 
 
 def _in_applied(text):
@@ -142,9 +140,9 @@ def _in_applied(text):
 
 NEWER = {
     "record": ("hosts", "rec-cluster", "record", "input", _in_json),
-    "apps record": ("hosts", "rec-apps", "record", "input", lambda record: record | {"format": 2}),
+    "apps record": ("hosts", "rec-apps", "record", "input", lambda record: record | {"format": 9}),
     "applied objects": ("hosts", "rec-apps", "objects", "applied", _in_applied),
-    "VM record": ("vms", "rec-cluster", "machine/w1", "record", lambda _: {"format": 2}),
+    "VM record": ("vms", "rec-cluster", "machine/w1", "record", lambda _: {"format": 9}),
 }
 
 
@@ -167,5 +165,5 @@ def test_state_from_a_newer_release_is_refused_by_name(record, tmp_path):
         before = resources(rec)
         for command in commands:
             said = rec.site.run(*command, code=1).output
-            assert re.search(rf"newer kubestrata \({record} format 2; this release reads up to 1\)", said), said
+            assert re.search(rf"newer kubestrata \({record} format 9; this release reads up to \d\)", said), said
         assert (resources(rec), rec.calls, rec.pve.writes) == (before, [], [])

@@ -70,8 +70,10 @@ class Site:
         return plan
 
     def changes(self, *arguments):
-        """The plan as {address: action}."""
-        return {change["address"]: change["action"] for change in self.plan(*arguments)["changes"]}
+        """The plan as {address: action}, without what is part of a release's change."""
+        changes = self.plan(*arguments)["changes"]
+        addresses = {change["address"] for change in changes}
+        return {change["address"]: change["action"] for change in changes if change["release"] not in addresses}
 
     def shell(self, *argv, code=0, stdin=""):
         """Runs a tool such as pulumi, kubectl or helm under `kubestrata env`."""

@@ -9,7 +9,7 @@ from kubestrata.engine.apps import destroy_apps
 from kubestrata.engine.session import Session
 from kubestrata.hosts.tunnel import close_tunnel
 from kubestrata.lifecycle.state import ClusterState, Member, names
-from kubestrata.proxmox.survey import require_own_vms
+from kubestrata.proxmox.survey import require_deletable
 from kubestrata.runner import hosts
 from kubestrata.runner.job import last_record
 from kubestrata.spec.project import Project
@@ -30,7 +30,7 @@ def command(project: Project, name: str | None, yes: bool, reset_hosts: bool) ->
     existing = [member for member in state.members if member.roles and not member.vm_id and not state.sandbox]
     vms = list(saved.of_kind("vm"))
     if vms:
-        require_own_vms(session.spec, session.stack("cluster").secrets(), saved)
+        require_deletable(session.spec, session.stack("cluster").secrets(), saved)
     fates = [f"This deletes the apps of {name}."]
     fates += ["The sandbox is stopped and its data deleted."] if state.sandbox else []
     fates += [f"These VMs are deleted, with their disks: {listed(vms, 50)}."] if vms else []

@@ -5,7 +5,7 @@ import click
 
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError
-from kubestrata.cli.options import name_argument, only_option, result, with_project
+from kubestrata.cli.options import name_argument, only_option, result, wants_colour, with_project
 from kubestrata.engine.planning import make_plan
 from kubestrata.engine.plans.file import require_room
 from kubestrata.engine.plans.review import save_plan
@@ -24,6 +24,7 @@ from kubestrata.spec.project import Project
 @click.option("--detailed-exitcode", is_flag=True, help="Exit 0 for nothing to do, 2 for changes, 1 for an error.")
 @click.option("--json", "as_json", is_flag=True, help="Print the plan as JSON.")
 @click.option("--format", "form", type=click.Choice(FORMATS), help="How to print it.")
+@click.option("--full", is_flag=True, help="Fold nothing in the text.")
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Preview as if the file said so.")
 @click.option("--out", type=Path, metavar="FILE", help="Save the plan, for `up --plan`.")
 @with_project
@@ -35,6 +36,7 @@ def command(
     as_json: bool,
     settings: tuple[str, ...],
     every: bool = False,
+    full: bool = False,
     form: str | None = None,
     out: Path | None = None,
 ) -> int:
@@ -46,7 +48,7 @@ def command(
         if name or settings or out:
             raise click.UsageError("NAME, --set and --out are for one cluster. Leave them out, or --all.")
         results = _preview_all(project, only)
-        result(render(results, form))
+        result(render(results, form, full=full))
         return results.exit_code if detailed_exitcode or results.errors else 0
     if out:
         require_room(out)
@@ -55,7 +57,9 @@ def command(
     if form == "markdown":
         result(render(Results(plans={session.spec.name: plan}), form))
     else:
-        result(json.dumps(plan.as_json(), indent=2) if form == "json" else str(plan))
+        result(
+            json.dumps(plan.as_json(), indent=2) if form == "json" else plan.as_text(full=full, colour=wants_colour())
+        )
     if out and saved:
         saved.write(out)
         say(

@@ -6,6 +6,7 @@ from rich.table import Table
 
 from kubestrata.cli.options import name_argument, result, with_project
 from kubestrata.cli.overview import overview
+from kubestrata.engine.apps import has_left
 from kubestrata.engine.session import Session
 from kubestrata.spec.project import Project
 
@@ -17,7 +18,9 @@ from kubestrata.spec.project import Project
 def command(project: Project, name: str | None, as_json: bool) -> None:
     """Show nodes, versions, releases and when the certificates expire."""
     session = Session.open(project, name)
-    report = overview(session.kubeconfig())
+    kubeconfig = session.kubeconfig()
+    has_left(session, kubeconfig)
+    report = overview(kubeconfig)
     if as_json:
         return result(json.dumps(report, indent=2))
     result(f"{session.spec.name}: Kubernetes {report.pop('version')} at {report.pop('server')}")

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from kubestrata.base.changes import Approval
 from kubestrata.base.channel import PlannedStep
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.state import require_known_format
-from kubestrata.engine.events import Change
 from kubestrata.spec.load import Layer
 
-FORMAT = 1
+FORMAT = 2
 _KIND = "kubestrata plan"
 
 
@@ -28,7 +28,9 @@ class SavedPlan(BaseModel):
     only: Layer | None
     what_if: bool
     """Whether the plan was made with --set."""
-    changes: list[Change]
+    approval: Approval
+    charts: list[str]
+    """The releases that change, whose charts are among the `sources` even if they are remote."""
     steps: list[PlannedStep]
     notes: list[str]
     sources: dict[str, str]
@@ -42,6 +44,8 @@ class SavedPlan(BaseModel):
         if not isinstance(data.get("format"), int) or data["format"] < 1:
             raise damaged
         require_known_format(str(path), "plan", data["format"], FORMAT)
+        if data["format"] < FORMAT:
+            raise KubestrataError(f"an earlier kubestrata made {path}, and showed no values. Plan again.")
         try:
             return cls.model_validate(data)
         except ValidationError:

@@ -1,7 +1,7 @@
 """Saves a plan, and checks what `up` would do against it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from kubestrata import __version__
 from kubestrata.base.channel import PlannedStep
@@ -27,10 +27,11 @@ def save_plan(session: Session, only: Layer | None) -> tuple[Plan, SavedPlan]:
         cluster=session.spec.name,
         only=only,
         what_if=bool(session.settings),
-        changes=plan.changes,
+        approval=plan.approval,
+        charts=(charts := [change.address for change in plan.changes if change.address.startswith("release/")]),
         steps=plan.steps,
         notes=plan.notes,
-        sources=basis.sources(session, wanted, {change.address for change in plan.changes}) | before,
+        sources=basis.sources(session, wanted, charts) | before,
         states=states,
         python=basis.python_values(session.spec.name, plan.python_values),
     )
@@ -68,25 +69,16 @@ class Review:
         return plan
 
     def before_later_update(self, layer: Layer) -> None:
-        """Checks again between updates, since one may take long and the next reads the files and cluster anew."""
+        """Checks the files again, since an update may take long. The next one holds itself to the approval."""
         outcome = "The updates before this one were applied."
         self._refuse(list(self._edits()), outcome)
-        plan = make_plan(self.session, layer)
-        if layer == "cluster":
-            # Only a replacement's first update can be previewed, but the plan has the steps of all, so compare those.
-            held = {(step.playbook, step.limit) for step in self.saved.steps}
-            more = [_step(step) for step in plan.steps if (step.playbook, step.limit) not in held]
-        elif self.session.stack("apps").snapshot():
-            more = list(surplus(self.saved, plan))
-        else:
-            more = list(surplus(self.saved, beyond_the_file(plan)))
-        self._refuse(more, outcome)
+        if layer == "apps" and self.session.spec.apps.python:  # the program does not know what that changes
+            self._refuse(list(self.saved.approval.surplus(make_plan(self.session, layer).changes)), outcome)
 
     def _edits(self) -> Iterator[str]:
         saved = self.saved
         session = Session.open(Project(self.session.project.root), saved.cluster)
-        changed = {change.address for change in saved.changes}
-        return differences(saved.sources, basis.sources(session, layers(session, saved.only), changed))
+        return differences(saved.sources, basis.sources(session, layers(session, saved.only), saved.charts))
 
     def _refuse(self, reasons: Sequence[str], outcome: str = "Nothing was changed.") -> None:
         if reasons:
@@ -101,20 +93,9 @@ def differences(saved: basis.Basis, now: basis.Basis) -> Iterator[str]:
 
 
 def surplus(saved: SavedPlan, plan: Plan) -> Iterator[str]:
-    held = {(change.stack, change.address, change.action): change.fields for change in saved.changes}
-    for change in plan.changes:
-        fields = held.get((change.stack, change.address, change.action))
-        if fields is None:
-            yield f"it did not hold: {change.action} {change.address}"
-        elif more := [field for field in change.fields if field not in fields]:
-            yield f"it did not hold: {change.action} {change.address} ({', '.join(more)})"
+    yield from saved.approval.surplus(plan.changes)
     yield from (_step(step) for step in plan.steps if step not in saved.steps)
     yield from (f"it did not say: {note}" for note in plan.notes if note not in saved.notes)
-
-
-def beyond_the_file(plan: Plan) -> Plan:
-    """Drops creations, adoptions and notes: a plan made before the cluster was up covers all that the files name."""
-    return replace(plan, changes=[each for each in plan.changes if each.action not in ("create", "adopt")], notes=[])
 
 
 def _step(step: PlannedStep) -> str:

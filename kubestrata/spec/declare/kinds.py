@@ -31,7 +31,15 @@ NEED_PODS = frozenset({
 GROUNDWORK = frozenset({
     "ConfigMap", "LimitRange", "NetworkPolicy", "ResourceQuota", "Role", "RoleBinding", "Secret", "ServiceAccount",
 })  # fmt: skip
+_STORAGE = frozenset({
+    ("", "PersistentVolume"), ("", "PersistentVolumeClaim"),
+    ("snapshot.storage.k8s.io", "VolumeSnapshot"), ("snapshot.storage.k8s.io", "VolumeSnapshotContent"),
+})  # fmt: skip
 
 
 def is_built_in(body: Object) -> bool:
     return group_of(body) in _GROUPS
+
+
+def holds_data(body: Object) -> bool:
+    return (group_of(body), body["kind"]) in _STORAGE

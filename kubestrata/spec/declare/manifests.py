@@ -33,7 +33,8 @@ def declare_manifests(declared: Declared, entries: Mapping[str, Manifest], root:
                 if problem := object_problem(body, patch=patch):
                     declared.faults.append(replace(place, message=problem, key=() if place.file else place.key))
                 else:
-                    found.append((Item(_cleaned(body), place.key, patch), entry))
+                    where = f"{place.file}:{place.line}" if place.file else ""
+                    found.append((Item(_cleaned(body), place.key, patch, place=where), entry))
     scopes = {defined_kind(item.body): item.body["spec"].get("scope") for item, _ in found if is_definition(item)}
     for item, entry in found:
         declared.add(_placed(item, entry, scopes.get((group_of(item.body), item.kind))))

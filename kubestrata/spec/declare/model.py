@@ -11,8 +11,6 @@ from kubestrata.spec.apps import Release
 SYSTEM_NAMESPACES = frozenset({"default", "kube-system", "kube-public", "kube-node-lease"})
 CRD = "CustomResourceDefinition"
 RBAC = "rbac.authorization.k8s.io"
-# Deleting one of these deletes other objects too.
-GUARDED = ("namespace/", "customresourcedefinition/")
 
 
 def group_of(body: Mapping[str, Any]) -> str:
@@ -54,6 +52,8 @@ class Item:
     wait: bool = True
     wait_for: str | None = None
     timeout: int | None = None
+    place: str = field(default="", compare=False)
+    """The file and line of an object that comes from a file of its own."""
 
     @property
     def address(self) -> str:
@@ -89,6 +89,8 @@ class HelmRelease:
     settings: Release
     values: Object
     key: KeyPath
+    whole_numbers: tuple[str, ...] = ()
+    """The entries of `set` that are whole numbers, as `KEY=VALUE`. Helm reads any other number as a float."""
 
     @property
     def address(self) -> str:

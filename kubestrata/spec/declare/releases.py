@@ -10,7 +10,7 @@ from kubestrata.spec.base import nearest
 from kubestrata.spec.declare.catalog import Catalog
 from kubestrata.spec.declare.model import Declared, HelmRelease
 from kubestrata.spec.declare.namespaces import declare_account
-from kubestrata.spec.declare.values import merge, with_key
+from kubestrata.spec.declare.values import merge, whole_numbers, with_key
 from kubestrata.spec.documents import is_file
 from kubestrata.spec.files import missing_files, read_mapping
 from kubestrata.spec.strings import SECRET, secret_references
@@ -28,7 +28,8 @@ def declare_release(declared: Declared, title: str, entry: Release, catalog: Cat
     settings = Release().overridden(catalog.entry(source)).overridden(entry)
     name = settings.name or title
     values = _values(declared, key, name, settings, catalog.values(source), catalog)
-    release = HelmRelease(name, settings.namespace or "", settings.chart or source, settings, values, key)
+    numbers = tuple(whole_numbers(values, settings.set))
+    release = HelmRelease(name, settings.namespace or "", settings.chart or source, settings, values, key, numbers)
     for field, message in _problems(release, entry, catalog.root):
         declared.fault((*key, field), message)
     if not settings.namespace:

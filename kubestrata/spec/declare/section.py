@@ -9,7 +9,7 @@ from kubestrata.spec.base import nearest
 from kubestrata.spec.declare.access import declare_access, role
 from kubestrata.spec.declare.catalog import Catalog
 from kubestrata.spec.declare.manifests import declare_manifests
-from kubestrata.spec.declare.model import GUARDED, Declared
+from kubestrata.spec.declare.model import Declared
 from kubestrata.spec.declare.namespaces import declare_namespace
 from kubestrata.spec.declare.order import check_order, put_in_order
 from kubestrata.spec.declare.overprovisioning import declare_overprovisioning
@@ -72,10 +72,11 @@ def check_apps(apps: Apps, root: Path, declared: Declared) -> Iterator[Fault]:
             hint = nearest(address, known) or " Declare it, or remove this entry."
             yield Fault(("apps", "adopt", index), f"{address} is not declared.{hint}")
     for index, address in enumerate(apps.allow_delete):
-        if not address.startswith(GUARDED):
-            yield Fault(
-                ("apps", "allow_delete", index), f"must start with {' or '.join(GUARDED)}. Nothing else needs it."
+        if "*" in address or address in apps.protect:
+            problem = (
+                "is under protect too. Keep one of the two" if "*" not in address else "is a pattern. Name each thing"
             )
+            yield Fault(("apps", "allow_delete", index), f"{address} {problem}.")
 
 
 def apps_secret_keys(declared: Declared) -> set[str]:

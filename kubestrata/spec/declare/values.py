@@ -1,9 +1,11 @@
 """Helm's rules for laying values over one another."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 from typing import Any
 
-from kubestrata.base.data import Object
+from kubestrata.base.data import Object, dig
 
 _MAX_INDEX = 65536  # Helm's own limit
 _STEP = re.compile(r"((?:\\.|[^.\[\]\\])+)((?:\[\d{1,9}\])*)(?:\.(?!$)|$)")
@@ -21,6 +23,15 @@ def with_key(values: Object, key: str, value: Any) -> Object:
     """A copy with one dotted key set, as by `helm --set`. Raises ValueError for a malformed key."""
     result: Object = _set(values, _path(key), value)
     return result
+
+
+def whole_numbers(values: Object, assigned: Object) -> Iterator[str]:
+    """Yields an argument of `helm --set` for each dotted key in `assigned` that has left a whole number in `values`."""
+    for key, value in assigned.items():
+        with contextlib.suppress(ValueError):  # `with_key` has reported it
+            if type(value) is int and abs(value) < 2**63 and dig(values, *(path := _path(key))) is value:
+                steps = (f"[{s}]" if isinstance(s, int) else "." + re.sub(r"([.,=\[\]\\])", r"\\\1", s) for s in path)
+                yield f"{''.join(steps)[1:]}={value}"
 
 
 def _path(key: str) -> list[str | int]:

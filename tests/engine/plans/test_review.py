@@ -11,16 +11,18 @@ import pytest
 from click import UsageError
 from click.testing import CliRunner
 
+from kubestrata.base.changes import Change, FieldChange
 from kubestrata.base.channel import PlannedStep, ProgramReport
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.secrets import Secrets
 from kubestrata.base.state import Snapshot
 from kubestrata.cli import cli
 from kubestrata.cli.commands import up
-from kubestrata.engine.events import Change, Outcome
+from kubestrata.engine.events import Outcome
 from kubestrata.engine.planning import Plan
 from kubestrata.engine.plans import review
 from kubestrata.engine.session import Session
+from kubestrata.updates.approval import require_approved
 from tests.support.state import resource
 
 LAB = """
@@ -54,7 +56,13 @@ FILES = {
     "extras/extra.py": "def build(ctx): ...\n",
     "extras/helper.py": "WORD = 'one'\n",
 }
-LABEL = Change("lab-apps", "namespace/team", "update", ("metadata.labels.owner",))
+LABEL = Change(
+    "lab-apps",
+    "namespace/team",
+    "update",
+    ("metadata.labels.owner",),
+    (FieldChange("metadata.labels.owner", "a", "b"),),
+)
 SCRYPT = functools.cache(hashlib.scrypt)
 COMMAND = Change("lab-cluster", "command/kubespray", "update")
 
@@ -77,14 +85,16 @@ class Engine:
             name=f"lab-{layer}",
             snapshot=lambda: Snapshot([resource("record", each) for each in self.state[layer]]),
             secrets=lambda: Secrets("lab", self.secrets),
-            up=lambda: self.update(layer),
+            up=lambda orders: self.update(layer, orders.approval),
         )
 
     def preview(self, _, only, digest_python=False):
         changes = [change for change in self.plan.changes if not only or change.stack.endswith(only)]
         return replace(self.plan, changes=changes, steps=[] if only == "apps" else self.plan.steps)
 
-    def update(self, layer):
+    def update(self, layer, approval):
+        now = self.preview(None, layer)
+        require_approved(approval, now.changes, now.steps)  # as the program does
         self.updates.append(layer)
         return Outcome([COMMAND], ProgramReport(again=self.after.pop(0)() if self.after else False))
 
@@ -119,7 +129,7 @@ def engine(site, monkeypatch):
     monkeypatch.setattr(hashlib, "scrypt", SCRYPT)
     monkeypatch.setattr(Session, "stack", lambda _, layer: engine.stack(layer))
     monkeypatch.setattr(review, "make_plan", engine.preview)
-    monkeypatch.setattr(up, "up_apps", lambda _: engine.update("apps"))
+    monkeypatch.setattr(up, "up_apps", lambda _, approval: engine.update("apps", approval))
     engine.save()
     return engine
 
@@ -178,6 +188,7 @@ def test_the_clusters_state_counts_for_a_plan_of_the_apps_alone(engine):
         (Plan([LABEL, Change("lab-apps", "role/team/x", "create")]), "did not hold: create role/team/x"),
         (Plan([replace(LABEL, action="replace")]), "did not hold: replace namespace/team"),
         (Plan([replace(LABEL, fields=("spec",))]), "did not hold: update namespace/team (spec)"),
+        (Plan([replace(LABEL, diff=(FieldChange("metadata.labels.owner", "c", "b"),))]), "(metadata.labels.owner)"),
         (Plan([COMMAND], [step("remove-node.yml")]), "did not hold the step: remove-node.yml on a"),
         (Plan([LABEL], notes=["A volume is deleted."]), "did not say: A volume is deleted."),
     ],
@@ -202,11 +213,12 @@ def test_a_plan_is_for_its_cluster_and_its_stacks_and_never_for_a_what_if(engine
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda data: json.dumps(data | {"format": 2, "future": 1}), "newer kubestrata"),
+        (lambda data: json.dumps(data | {"format": 3, "future": 1}), "newer kubestrata"),
+        (lambda data: json.dumps(data | {"format": 1}), "an earlier kubestrata"),
         (lambda data: json.dumps(data | {"version": "0.0.1"}), "kubestrata 0.0.1 made this plan"),
         (lambda data: json.dumps(data | {"sources": {}}), "is new"),
         (lambda data: json.dumps(data | {"format": "one"}), "damaged"),
-        (lambda data: json.dumps(data | {"changes": [{"address": 1}]}), "damaged"),
+        (lambda data: json.dumps(data | {"approval": [{"address": 1}]}), "damaged"),
         (lambda data: json.dumps(data)[:200], "damaged"),
         (lambda data: json.dumps(Plan().as_json()), "no saved plan"),
         (lambda data: "[" * 100_000, "no saved plan"),
@@ -250,7 +262,7 @@ def test_a_replacements_second_update_may_take_only_the_planned_steps(engine, se
 
 @pytest.mark.parametrize("first", [True, False])
 def test_only_a_first_up_may_find_more_to_create_once_the_cluster_is_there(engine, first):
-    engine.state["apps"] = [] if first else engine.state["apps"]
+    engine.plan.open_stacks = ["lab-apps"] * first
     engine.save()
     engine.after = [lambda: engine.plan.changes.append(Change("lab-apps", "configmap/from-python", "create"))]
     if first:

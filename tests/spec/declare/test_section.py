@@ -9,14 +9,14 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from kubestrata.helm.autoscaling import keep_replicas
+from kubestrata.helm.nulls import without_nulled_defaults
 
 from kubestrata import toolchain
 from kubestrata.base.errors import SpecError
 from kubestrata.base.layout import EXAMPLES
-from kubestrata.helm.autoscaling import keep_replicas
 from kubestrata.helm.charts import chart_digest, has_pod_hooks
 from kubestrata.helm.definitions import chart_definitions
-from kubestrata.helm.nulls import without_nulled_defaults
 from kubestrata.spec.declare.section import declare
 from kubestrata.spec.declare.values import with_key
 from kubestrata.spec.load import load_file

@@ -1,6 +1,7 @@
-"""A process that outlives a run, however it ends, to stop its Ansible and remove its private folder."""
+"""A process that outlives a run, however it ends, to stop its processes and remove its private folder."""
 
 import contextlib
+import os
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-# Ansible's workers start sessions of their own, so the run's processes are known by this variable instead.
+# The engine's plugins and Ansible's workers leave the process group, so the run's processes are known by this variable instead.
 RUN_VARIABLE = "KUBESTRATA_RUN"
 CONTROL_SOCKETS = "cp"
 
@@ -21,7 +22,11 @@ def guarded_folder() -> Iterator[Path]:
     folder = tempfile.mkdtemp(prefix="kubestrata-")
     null = subprocess.DEVNULL
     argv = [sys.executable, "-P", "-m", __name__, folder]
-    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=null, stderr=null, start_new_session=True) as guardian:
+    # Runs nest. An outer guardian must not end this one, which alone knows the inner run's processes.
+    env = {name: value for name, value in os.environ.items() if name != RUN_VARIABLE}
+    with subprocess.Popen(
+        argv, stdin=subprocess.PIPE, stdout=null, stderr=null, env=env, start_new_session=True
+    ) as guardian:
         yield Path(folder)
         guardian.communicate(b"finished")
 

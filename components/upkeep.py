@@ -1,0 +1,42 @@
+"""The Stashes that stand for what the provider cannot do: repairs, letting go, and undoing a patch."""
+
+from collections.abc import Iterator, Mapping
+
+import pulumi
+
+from components.hooks import hook
+from kubestrata.apps.saved import FORGOTTEN, PROVIDERS_RELEASE, STAND_IN
+from kubestrata.updates.steps import Steps
+
+REPAIR = "repair"
+
+
+def repair(steps: Steps, resources: Mapping[str, pulumi.Resource]) -> pulumi.Stash | None:
+    """One resource for all repairs and leftovers. It changes only if there are some, so any preview shows them."""
+    changes, last = steps.update.changes, steps.update.ctx.saved.outputs(REPAIR).get("input")
+    if not steps.to_repair:
+        return pulumi.Stash(REPAIR, input=last) if last else None
+    first = {*(each.release or each.address for each in changes.repairs), *changes.releases.runs}
+    action = hook("repair", lambda _: steps.repair())
+    options = pulumi.ResourceOptions(
+        depends_on=[resources[address] for address in sorted(first & resources.keys())],
+        hooks=pulumi.ResourceHookBinding(before_create=[action], before_update=[action]),
+    )
+    return pulumi.Stash(
+        REPAIR, input={"number": (last or {}).get("number", 0) + 1, "objects": steps.to_repair}, opts=options
+    )
+
+
+def let_go(steps: Steps) -> Iterator[pulumi.Stash]:
+    """A Stash takes each resource's place through an alias. It goes with the next update that changes anything."""
+    saved, survey = steps.update.ctx.saved, steps.update.survey
+    for address in survey.leaving:
+        entry, kind = steps.entries.get(address), saved[address].type
+        is_deleted_by_a_hook = address.startswith("release/") and (
+            kind != PROVIDERS_RELEASE or address in survey.record.install_only
+        )
+        if kind == STAND_IN or (entry and entry.action == "forget" and not is_deleted_by_a_hook):
+            options = pulumi.ResourceOptions(aliases=[saved[address].urn])
+            yield pulumi.Stash(FORGOTTEN + address, input=address, opts=options)
+    for name in (name for name in saved if name.startswith(FORGOTTEN) and not steps.entries):
+        yield pulumi.Stash(name, input=name.removeprefix(FORGOTTEN))

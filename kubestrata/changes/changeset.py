@@ -1,0 +1,198 @@
+"""Puts the change set together."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from kubestrata.apps.ownership import OWNER, annotations, release_of, was_written_by_the_provider
+from kubestrata.apps.patches import Originals
+from kubestrata.apps.saved import INTERRUPTED, STAND_IN
+from kubestrata.base.changes import GENERATED, Change
+from kubestrata.base.data import Object, leaves, listed
+from kubestrata.base.errors import ApiError, NoConsent, Refused, SpecError
+from kubestrata.base.finding import Finding
+from kubestrata.base.masking import Masker
+from kubestrata.base.state import Snapshot
+from kubestrata.changes import gate, rejections
+from kubestrata.changes.cascade import Cascade
+from kubestrata.changes.creation import Creations
+from kubestrata.changes.entry import Entry, Ground, Veil
+from kubestrata.changes.objects import ObjectChanges
+from kubestrata.changes.releases import ReleaseChanges
+from kubestrata.changes.repairs import add_repairs
+from kubestrata.drift.apps import Observation
+from kubestrata.helm.manifests import POLICY
+from kubestrata.helm.revisions import latest_revision, marked_releases
+from kubestrata.kube.reading import Reader
+from kubestrata.spec.declare.model import address_of
+
+
+@dataclass
+class ChangeSet:
+    ground: Ground
+    saved: Snapshot
+    seen: Observation
+    """The drift, against the file."""
+    finished: Collection[str] = ()
+    """The jobs that have run and removed themselves."""
+    from_python: Collection[str] = ()
+    """The addresses of the objects in the state that the user's Python made."""
+    entries: list[Entry] = field(default_factory=list)
+    repairs: list[Finding] = field(default_factory=list)
+    leftovers: list[Entry] = field(default_factory=list)
+    """What goes although the state has no resource whose deletion would take it away."""
+    warnings: list[str] = field(default_factory=list)
+
+    @cached_property
+    def originals(self) -> Originals:
+        return Originals.read(self.saved)
+
+    @cached_property
+    def creations(self) -> Creations:
+        survey = self.ground.survey
+        namespaces = (item for address, item in survey.declared.objects.items() if address.startswith("namespace/"))
+        return Creations(self.ground, {item.name for item in namespaces if not survey.reader.get(item.body)})
+
+    @cached_property
+    def objects(self) -> ObjectChanges:
+        ignored = {each.expected.owner: each.ignored for each in self.seen.verdicts if not each.expected.release}
+        return ObjectChanges(self.ground, self.saved, self.creations, self.originals, ignored, self.finished)
+
+    @cached_property
+    def releases(self) -> ReleaseChanges:
+        return ReleaseChanges(self.ground, self.creations, self.ground.survey.reader)
+
+    @property
+    def shown(self) -> list[Change]:
+        return [each.shown(self.ground.spec.stack("apps")) for each in self.entries]
+
+    @cached_property
+    def masker(self) -> Masker:
+        """For messages. It knows what the charts made of secrets, and the content of every Secret that is written."""
+        runs = (run.contents.veil for run in self.releases.runs.values())
+        made = (each for veil in runs for each in (*veil.masker.secrets, *veil.generated.secrets))
+        secrets = (each.after for each in self.entries if each.after and each.after["kind"] == "Secret")
+        content = (str(leaf) for body in secrets for _, leaf in leaves(body.get("data") or {}) if len(str(leaf)) >= 12)
+        return self.ground.last.masker.plus([*made, *content])
+
+    def work_out(self) -> None:
+        """Fills `entries`. It only reads."""
+        survey = self.ground.survey
+        stray_objects, stray_releases = self.strays(survey.declared.needs)
+        own = [*self.objects.declared(), *self.objects.leaving(), *stray_objects]
+        releases = [*(each for each in survey.leaving if each.startswith("release/")), *stray_releases]
+        self.entries = [*own, *self.releases.entries(own, releases)]
+        moved = {
+            address_of(each): address for address, run in self.releases.runs.items() for each in run.contents.taken_over
+        }
+        for entry in (each for each in own if each.address in moved):
+            entry.action, entry.note = "forget", f"It moves into {moved[entry.address]}."
+        self.repairs = list(
+            add_repairs(self.entries, self.seen, set(self.releases.runs), Veil(self.ground.last.masker))
+        )
+        self._cascade()
+        is_unsaved = {each.address for each in stray_objects} | {
+            each for each in releases if each not in self.saved or self.saved[each].type == STAND_IN
+        }
+        self.leftovers = [
+            each
+            for each in self.entries
+            if each.action == "delete" and not each.release and not each.goes_with and each.address in is_unsaved
+        ]
+        self._remember_originals()
+        self.warnings += self._remarks()
+
+    def strays(self, wanted: Collection[str]) -> tuple[list[Entry], list[str]]:
+        """What a killed run or a failed install made, and neither the state nor `wanted` has: objects, and releases."""
+        live, survey, was_killed = self.ground.live, self.ground.survey, INTERRUPTED in self.saved
+        known = {*survey.saved, *wanted}
+        try:
+            marked = marked_releases(live.kube, self.ground.inputs.owner)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            marked = set(survey.record.releases)
+        lasts = {each: latest_revision(live.kube, each) for each in sorted(marked - known)}
+        releases = [
+            each
+            for each, last in lasts.items()
+            if last and survey.owns(each, last) and (was_killed or last.is_a_failed_install)
+        ]
+        # A copy of one of our objects has our annotation too, but another writer.
+        ours = (
+            each for each in (live.census(None, self.warnings) if was_killed else ()) if survey.ownership.made(each)
+        )
+        found = [each for each in ours if address_of(each) not in known and was_written_by_the_provider(each)]
+        bodies = filter(None, Reader(live).require(found))
+        note = "An interrupted run made it."
+        return [Entry(address_of(each), "delete", live=each, note=note) for each in bodies], releases
+
+    def cascade(self, entries: list[Entry]) -> Cascade:
+        """`entries` are all that go with this update."""
+        survey = self.ground.survey
+        going = {each.address for each in entries if each.takes_away}
+        ours = going | set(self.from_python)
+
+        def is_ours(found: Object) -> bool:
+            labels = found["metadata"].get("labels") or {}
+            if labels.get("owner") == "helm":
+                return f"release/{found['metadata'].get('namespace')}/{labels.get('name')}" in going
+            is_in_release = release_of(found) in going and annotations(found).keys().isdisjoint((OWNER, POLICY))
+            return address_of(found) in ours or survey.ownership.made(found) or is_in_release
+
+        return Cascade(self.ground.live, is_ours, survey.declared.objects)
+
+    def _cascade(self) -> None:
+        cascade = self.cascade(self.entries)
+        following = cascade.of(self.entries)
+        lost = gate.unconsented([*self.entries, *following], self.ground.spec.apps)
+        # Nobody asked for these namespaces to go: they were only made for a release, or another stack now lives there.
+        for entry in lost:
+            root, is_a_stacks = entry.root, OWNER in annotations(entry.live or {"metadata": {}}) and entry.is_foreign
+            is_soft = root.address in self.ground.survey.implicit or is_a_stacks
+            if root.address.startswith("namespace/") and not root.release and root.takes_away and is_soft:
+                root.action, root.note = "forget", f"It stays, since it holds {entry.address}."
+        self.entries += cascade.of(self.entries)
+        self.warnings += [
+            f"what goes with a deletion could not be looked for everywhere: {each}" for each in cascade.unseen
+        ]
+        for entry in (each for each in self.entries if each.action == "delete" and not each.note):
+            if entry.address.startswith(("namespace/", "customresourcedefinition/")):
+                entry.note = (
+                    "With everything in it." if entry.address.startswith("namespace/") else "With all its objects."
+                )
+
+    def _remember_originals(self) -> None:
+        survey, last = self.ground.survey, self.ground.last
+        known, coming = {*survey.saved, *survey.declared.objects}, {each.address: each for each in self.entries}
+        for entry in self.entries:
+            if (item := survey.declared.objects.get(entry.address)) and item.patch:
+                target = coming.get(address_of(item.body))  # this very update may make it
+                if found := entry.live or (target and (target.tried.after or target.after)):
+                    before = last.body(entry.address) if entry.address in last.objects else None
+                    self.originals.remember(entry.address, self.ground.inputs.of(item)[0], before, found, known)
+
+    def _remarks(self) -> Iterator[str]:
+        for address, run in self.releases.runs.items():
+            updates = (each for each in run.inner if each.action == "update")
+            if anew := [
+                f"{each.address} {one.field}" for each in updates for one in each.diff if GENERATED in str(one.new)
+            ]:
+                yield (
+                    f"{address} generates {len(anew)} value{'s' * (len(anew) > 1)} anew, as on each upgrade: "
+                    f"{listed(anew, 20)}. To keep one, set it in the release's values."
+                )
+            for each in (each for each in run.inner if each.tried.dropped):
+                yield f"{each.address} in {address}: the API server leaves out {self.masker.message(each.tried.dropped)}."
+
+    def require_passable(self, *, is_destroy: bool) -> None:
+        """Raises what the gate refuses, and then what a chart or the API server rejects."""
+        apps, survey = self.ground.spec.apps, self.ground.survey
+        reasons = [*gate.refusals(self.entries, apps, survey.declared.objects)]
+        reasons += () if is_destroy else gate.emptied(apps, self.entries)
+        if reasons:
+            raise NoConsent(*reasons)
+        if reasons := [reason for run in self.releases.runs.values() for reason in run.contents.refusals]:
+            raise Refused(*reasons)
+        if self.ground.thorough and (faults := list(rejections.faults(self.ground, self.entries, self.masker))):
+            raise SpecError(faults)
