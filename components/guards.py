@@ -17,9 +17,10 @@ class Guards:
         )
 
     def of(self, address: str) -> pulumi.ResourceHookBinding:
-        update = [self._update] if address in self._steps.entries else []
         return pulumi.ResourceHookBinding(
-            before_create=[self._creation], before_update=update, before_delete=[self.deletion]
+            before_create=[self._creation],
+            before_update=[self._update] if address in self._steps.entries else None,
+            before_delete=[self.deletion],
         )
 
     def cover_extensions(self, provider: pulumi.ProviderResource) -> None:

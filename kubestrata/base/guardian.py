@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-# The engine's plugins and Ansible's workers leave the process group, so the run's processes are known by this variable instead.
+# The engine's plugins and Ansible's workers leave the process group, so this variable tells the run's processes.
 RUN_VARIABLE = "KUBESTRATA_RUN"
 CONTROL_SOCKETS = "cp"
 

@@ -4,11 +4,12 @@ import base64
 import json
 import re
 from collections.abc import Iterable, Iterator
+from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from kubestrata.base.data import leaves, map_leaves
+from kubestrata.base.data import map_leaves
 from kubestrata.base.finding import MASK
 
 _PIECE = 8  # a line or a piece of a secret that is this long is hidden by itself
@@ -56,9 +57,7 @@ class Masker:
     def pair(self, one: Any, other: Any) -> tuple[Any, Any]:
         """Masks two values of one field. What stands in the place of a secret is taken for a secret as well."""
         first, second = self.value(one), self.value(other)
-        if first != one and second == other:
-            return first, _beside(second, first)
-        return (_beside(first, second), second) if second != other and first == one else (first, second)
+        return (_facing(first, second), _facing(second, first)) if (first, second) != (one, other) else (one, other)
 
 
 def hidden(value: Any) -> Any:
@@ -66,16 +65,21 @@ def hidden(value: Any) -> Any:
     return map_leaves(value, lambda _, leaf: MASK if leaf and isinstance(leaf, str) else leaf)
 
 
-def _beside(value: Any, masked: Any) -> Any:
-    """Hides each line of `value` that the masked value does not show too."""
-    shown = {line for _, leaf in leaves(masked) for line in str(leaf).split("\n")} | {""}
-
-    def hide(_: object, leaf: Any) -> Any:
-        if leaf is None or isinstance(leaf, bool) or str(leaf) in shown:
-            return leaf
-        return "\n".join(line if line in shown else MASK for line in str(leaf).split("\n"))
-
-    return map_leaves(value, hide)
+def _facing(value: Any, other: Any) -> Any:
+    """Hides the parts of `value` that stand where `other` has a mask, and that have none themselves."""
+    if isinstance(value, dict) and isinstance(other, dict):
+        return {key: _facing(item, other.get(key)) for key, item in value.items()}
+    if isinstance(value, str) and isinstance(other, str) and "\n" in value + other:
+        return "\n".join(_facing(value.split("\n"), other.split("\n")))
+    if isinstance(value, list) and isinstance(other, list):
+        shown = []
+        for _, start, end, first, last in SequenceMatcher(None, [*map(str, value)], [*map(str, other)]).get_opcodes():
+            ours, theirs = value[start:end], other[first:last]
+            shown += map(_facing, ours, theirs if len(ours) == len(theirs) else [str(theirs)] * len(ours))
+        return shown
+    if MASK not in str(other) or MASK in str(value):
+        return value
+    return map_leaves(value, lambda _, leaf: MASK if leaf and leaf is not True else leaf)
 
 
 def _forms(secret: str) -> Iterator[str]:

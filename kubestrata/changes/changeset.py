@@ -183,7 +183,8 @@ class ChangeSet:
                     f"{listed(anew, 20)}. To keep one, set it in the release's values."
                 )
             for each in (each for each in run.inner if each.tried.dropped):
-                yield f"{each.address} in {address}: the API server leaves out {self.masker.message(each.tried.dropped)}."
+                dropped = self.masker.message(each.tried.dropped)
+                yield f"{each.address} in {address}: the API server leaves out {dropped}."
 
     def require_passable(self, *, is_destroy: bool) -> None:
         """Raises what the gate refuses, and then what a chart or the API server rejects."""

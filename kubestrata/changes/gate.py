@@ -99,7 +99,7 @@ def _loss(verb: str, cause: str, lost: list[Entry]) -> str:
         names = sorted(holders)
     if cause in addresses:
         fields = listed((each.field for each in lost[0].root.diff), _SHOWN)
-        what = f"{verb} {cause} would lose its data{f', as {fields} cannot change in place' if verb == 'replacing' else ''}"
+        what = f"{verb} {cause} would lose its data" + f", as {fields} cannot change in place" * (verb == "replacing")
     else:
         what = (
             f"{verb} {cause} would {'' if cause.startswith('release/') else 'also '}delete {listed(addresses, _SHOWN)}"

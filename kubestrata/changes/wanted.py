@@ -86,7 +86,7 @@ class Wanted:
         return {"timeout": settings.timeout, "wait": self.wait, "install_only": settings.install_only}
 
     def as_saved(self) -> Object:
-        """The input of the release's Stash. Its secrets stay references, and `run` rises whenever it is to be updated."""
+        """The input of the release's Stash. Its secrets stay references, and `run` rises with each update."""
         return self.settings | {
             "chart": chart_title(self.chart),
             "description": self.description,

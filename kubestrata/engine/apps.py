@@ -133,7 +133,7 @@ def up_apps(session: Session, approval: Approval | None) -> Outcome:
         outcome = stack.up(Orders(approval=approval))
     if outcome.report.passed_over:
         raise KubestrataError(
-            f"the engine saw nothing to do for {listed(outcome.report.passed_over)}. `kubestrata plan` shows what is left."
+            f"the engine saw nothing to do for {listed(outcome.report.passed_over)}. See `kubestrata plan`."
         )
     if outcome.report.verify_access:
         with Kube(kubeconfig, directory=session.project.root) as kube:

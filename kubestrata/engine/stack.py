@@ -79,7 +79,7 @@ class Stack:
 
     @contextlib.contextmanager
     def edited_state(self) -> Iterator[dict[str, Any]]:
-        """Yields the state, with its secrets encrypted and without pending operations, and saves it if it has changed."""
+        """Yields the state, still encrypted and without pending operations, and saves it if it has changed."""
         state = json.loads(before := self.saved.pulumi("stack", "export"))
         state["deployment"].pop("pending_operations", None)
         state["deployment"]["resources"] = state["deployment"].get("resources") or []

@@ -31,7 +31,7 @@ def machine_identity() -> str:
 
 
 def remove_providers_kubeconfigs(server: str) -> None:
-    """The Kubernetes provider copies its kubeconfig into the temporary folder whenever it starts, and leaves it there."""
+    """The Kubernetes provider copies its kubeconfig into the temporary folder at each start, and leaves it there."""
     for path in Path(tempfile.gettempdir()).glob("kubeconfig*"):
         with contextlib.suppress(OSError):
             if re.fullmatch(r"kubeconfig\d{5,10}", path.name) and f"server: {server}\n".encode() in path.read_bytes():

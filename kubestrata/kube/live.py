@@ -102,7 +102,7 @@ class LiveObjects:
         return {group["name"]: [each["groupVersion"] for each in group["versions"]] for group in groups}
 
     def served_in_any_version(self, body: Mapping[str, Any]) -> Served | None:
-        """The body's kind in its own version, or else in another. An object outlives the version that it was made in."""
+        """The body's kind in its own version, or else in another. An object outlives the version it was made in."""
         if served := self.served(body):
             return served
         others = self.versions.get(body["apiVersion"].rpartition("/")[0], ())
@@ -126,7 +126,7 @@ class LiveObjects:
         return found
 
     def census(self, namespace: str | None, unseen: list[str] | None) -> list[Object]:
-        """Lists all that can be deleted in a namespace, or everywhere. What cannot be seen goes to `unseen`, or raises."""
+        """Lists all objects of a namespace, or of the cluster. What cannot be seen goes to `unseen`, or raises."""
 
         def listed(served: Served) -> list[Object]:
             try:

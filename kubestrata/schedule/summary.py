@@ -51,7 +51,7 @@ def shortened(text: str, limit: int) -> str:
 
 
 def _plan(name: str, plan: Plan, room: int, *, warnings: bool) -> str:
-    """A table of the changes, then each one's values in a fold. What takes something away is the last to be left out."""
+    """A table of the changes, then each one's values in a fold. Deletions are the last to be left out."""
     stacks = dict.fromkeys(each.stack for each in plan.changes)
     groups = [
         group for stack in stacks for group in text.grouped([each for each in plan.changes if each.stack == stack])
@@ -81,7 +81,7 @@ def _plan(name: str, plan: Plan, room: int, *, warnings: bool) -> str:
     parts += (shown := _within(folds, room))
     if len(shown) < len(folds):
         parts.append(
-            f"The values of {len(folds) - len(shown)} more changes do not fit here. `kubestrata plan --full` shows them."
+            f"The values of {len(folds) - len(shown)} more changes do not fit. `kubestrata plan --full` shows them."
         )
     return "\n\n".join(filter(None, parts))
 

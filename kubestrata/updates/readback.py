@@ -15,6 +15,7 @@ from kubestrata.spec.declare import storage
 from kubestrata.updates.steps import Steps
 
 _GRANTING = ("role/", "clusterrole/", "rolebinding/", "clusterrolebinding/", "release/", "namespace/")
+_WRITES = ("create", "update", "replace", "adopt")
 _SHOWN = 20
 
 
@@ -31,9 +32,7 @@ def settle(steps: Steps) -> Applied:
     """Returns the baseline. It is the earlier one for whatever the engine was not asked to update, as in a refresh."""
     update, survey = steps.update, steps.update.survey
     repaired = set(steps.to_repair) if steps.has_repaired else set()
-    due = {
-        address for address, entry in steps.entries.items() if entry.action in ("create", "update", "replace", "adopt")
-    }
+    due = {address for address, entry in steps.entries.items() if entry.action in _WRITES}
     passed_over = due - steps.begun - repaired
     is_partial = bool(passed_over) or repaired != set(steps.to_repair)
     tell_cli(ProgramReport(passed_over=sorted(passed_over)))
@@ -67,24 +66,18 @@ def settle(steps: Steps) -> Applied:
 
 def _not_as_planned(steps: Steps, seen: Observation) -> Iterator[str]:
     """Yields what was written and is not so now: a controller has undone it, or a hook."""
-    planned = {
-        each.address: each for each in steps.update.changes.entries if (each.release or each.address) in steps.begun
-    }
+    written = (each for each in steps.update.changes.entries if each.action in _WRITES)
+    planned = {each.address: each for each in written if (each.release or each.address) in steps.begun}
     unread = (steps.begun & steps.update.next.objects.keys()) - {each.expected.owner for each in seen.verdicts}
     yield from (f"the update cannot be read back: {error}" for error in (seen.errors if unread else ()))
     for finding in seen.findings:
-        if not (entry := planned.get(finding.address)) or (entry.takes_away and entry.action != "replace"):
+        if not (entry := planned.get(finding.address)) or finding.declared is None:
             continue
-        is_gone, fields = (
-            finding.field is None and finding.live is None and finding.declared,
-            {each.field for each in entry.diff},
-        )
-        if (
-            is_gone
-            or finding.field == "status"
-            or (entry.action != "create" and finding.field in fields and finding.declared is not None)
-        ):
-            yield f"the update has not held. {describe(replace(finding, advice='Stop what changes it, or add a drift.ignore rule.'))}"
+        is_gone = finding.field is None and finding.live is None
+        is_undone = entry.action != "create" and any(each.field == finding.field for each in entry.diff)
+        if is_gone or is_undone or finding.field == "status":
+            advice = "Stop what changes it, or add a drift.ignore rule."
+            yield f"the update has not held. {describe(replace(finding, advice=advice))}"
 
 
 def _products(steps: Steps) -> dict[str, list[str]]:

@@ -106,7 +106,7 @@ class ReleaseSteps:
         self._require_gone(run)
 
     def mend_record(self, run: Run) -> None:
-        """Takes out of Helm's record what Helm must not delete, and brings it up to the API versions that are served."""
+        """Takes out of Helm's record what Helm must not delete, and replaces API versions that have gone."""
         without, versions = set(run.contents.spared), {}
         for address, body in run.contents.before.items():
             if not (served := self._live.served_in_any_version(body)):

@@ -153,7 +153,7 @@ class Steps:
                 return
 
     def _unguarded(self, changes: ChangeSet) -> list[str]:
-        """The releases that the provider may uninstall, with no hook of ours before it, and that must spare something."""
+        """The releases that the provider may uninstall, with no hook of ours, and that must spare something."""
         saved, runs = self.update.ctx.saved, changes.releases.runs.items()
         sparing = (address for address, run in runs if run.entry.takes_away and run.contents.spared)
         return [address for address in sparing if address in saved and saved[address].type == PROVIDERS_RELEASE]
@@ -224,7 +224,7 @@ class Steps:
             raise Refused(*reasons)
 
     def _is_destroy(self, address: str) -> bool:
-        """The engine does not tell a program that it is destroying, but then it deletes what the program has declared."""
+        """The engine does not tell a program that it is destroying, but only then does it delete what is declared."""
         if (
             address == INTERRUPTED
         ):  # an update deletes it too, but only after it has dealt with what the killed run made

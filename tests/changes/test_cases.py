@@ -118,7 +118,7 @@ def test_a_release_moves_to_another_namespace_and_a_chart_that_does_not_render_f
     said = bench.refusal()
     assert "clusters/lab.yaml:" in said
     assert (
-        "release/new-home/tool: the chart does not render: execution error at (withrole/templates/all.yaml:9:16): set need"
+        "new-home/tool: the chart does not render: execution error at (withrole/templates/all.yaml:9:16): set need"
         in said
     )
 

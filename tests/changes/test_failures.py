@@ -114,7 +114,7 @@ def test_a_rejected_secret_shows_nowhere(bench):
     bench.site.env["KUBESTRATA_SECRET_KEY"] = SECRET
     definition = widget_definition()
     for version in definition["spec"]["versions"]:
-        fields = dict.fromkeys(("plain", "encoded", "inside", "loud"), {"type": "string", "pattern": "^$"})
+        fields = {name: {"type": "string", "pattern": "^$"} for name in ("plain", "encoded", "inside", "loud")}
         version["schema"] = {
             "openAPIV3Schema": {"type": "object", "properties": {"spec": {"type": "object", "properties": fields}}}
         }

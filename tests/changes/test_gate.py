@@ -229,7 +229,8 @@ def test_a_patch_that_goes_puts_back_what_it_changed(bench):
 
 
 def test_a_claim_of_the_users_python_is_guarded_too(bench):
-    code = "import pulumi_kubernetes as k\ndef build(ctx):\n    k.core.v1.PersistentVolumeClaim('data', metadata={}, spec={})\n"
+    code = "from pulumi_kubernetes.core import v1\ndef build(ctx):\n"
+    code += "    v1.PersistentVolumeClaim('data', metadata={}, spec={})\n"
     metadata = {"name": "by-python", "annotations": {"pulumi.com/skipAwait": "true"}}
     bench.site.write("extra.py", code.format(metadata, claim("")["spec"]))
     bench.declare({"namespaces": {"python": {}}, "python": ["extra.py"]})

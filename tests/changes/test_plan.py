@@ -63,15 +63,27 @@ def test_values_are_shown_and_only_the_secret_ones_masked(bench, monkeypatch):
     lines = "greeting = {}\ndatabase = postgres://app:[secret]@db\n{}\nunchanged = yes\n"
     assert {address: (each["action"], each["release"], each["diff"]) for address, each in bench.plan().items()} == {
         "configmap/shown/new": ("create", None, {"data.a": (None, "b")}),
-        "configmap/shown/conf": ("update", None, {"data.greeting": ("hello", "goodbye"), "data.url": ("db://[secret]@db",) * 2}),
-        "release/shown/web": ("update", None, {"revision": (1, 2), "values.greeting": ("hello", "goodbye"), "values.password": ("[secret]",) * 2}),
-        "configmap/shown/settings": ("update", "release/shown/web", {
-            "data.greeting": ("hello", "goodbye"),
-            "data.hash": ("[secret]", "[secret]"),
-            "data.app.ini": (lines.format("hello", "[secret]"), lines.format("goodbye", "[generated anew]")),
-        }),
+        "configmap/shown/conf": (
+            "update",
+            None,
+            {"data.greeting": ("hello", "goodbye"), "data.url": ("db://[secret]@db",) * 2},
+        ),
+        "release/shown/web": (
+            "update",
+            None,
+            {"revision": (1, 2), "values.greeting": ("hello", "goodbye"), "values.password": ("[secret]",) * 2},
+        ),
+        "configmap/shown/settings": (
+            "update",
+            "release/shown/web",
+            {
+                "data.greeting": ("hello", "goodbye"),
+                "data.hash": ("[secret]", "[secret]"),
+                "data.app.ini": (lines.format("hello", "[secret]"), lines.format("goodbye", "[generated anew]")),
+            },
+        ),
         "secret/shown/keys": ("update", "release/shown/web", {"data.ca": ("[secret]", "[generated anew]")}),
-    }  # fmt: skip
+    }
     text, markdown = (bench.site.run("plan", "--only", "apps", "--format", form) for form in ("text", "markdown"))
     assert "  ~ update release/shown/web\n      ~ revision: 1 → 2\n" in text.stdout
     assert "      ~ update secret/shown/keys\n          ~ data.ca: [secret] → [generated anew]\n" in text.stdout
