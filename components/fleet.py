@@ -29,7 +29,7 @@ class Fleet:
         survey: VmSurvey,
         parent: pulumi.Resource,
         resources: dict[str, pulumi.Resource],
-        gate: pulumi.ResourceHookBinding | None,
+        gate: pulumi.ResourceHook,
     ) -> None:
         """Each VM and image is added to `resources`."""
         proxmox = ctx.spec.cluster.proxmox
@@ -131,5 +131,5 @@ class Fleet:
             before_update=[self._hook(preparation.before_update, machine)]
             if machine.early_growth or machine.dropped_settings
             else None,
-            before_delete=self._gate.before_delete if self._gate else None,
+            before_delete=[self._gate],
         )

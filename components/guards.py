@@ -13,7 +13,7 @@ class Guards:
         self._creation = hook("check-owner", lambda step: steps.before_create(step.name, step.new_inputs or {}))
         self._update = hook("note-update", lambda step: steps.before_update(step.name))
         self.deletion = hook(
-            DELETION_HOOK, lambda step: steps.before_delete(step.name, step.old_outputs or {}), in_preview=True
+            DELETION_HOOK, lambda step: steps.before_delete(step.urn, step.old_outputs or {}), in_preview=True
         )
 
     def of(self, address: str) -> pulumi.ResourceHookBinding:

@@ -30,9 +30,9 @@ class KubesprayRun(pulumi.ComponentResource):
         decision: Decision,
         keys: Mapping[str, pulumi.Input[str]],
         after: Iterable[pulumi.Resource],
-        gate: pulumi.ResourceHookBinding | None,
+        gate: pulumi.ResourceHook | None,
     ) -> None:
-        """`keys` are the pinned host keys."""
+        """`keys` are the pinned host keys. A destroy deletes the command first, so `gate` stops it in time."""
         super().__init__("kubestrata:cluster:Kubespray", "kubespray")
         self.resources: dict[str, pulumi.Resource] = {}
         record, child = decision.record, pulumi.ResourceOptions(parent=self)
@@ -63,7 +63,7 @@ class KubesprayRun(pulumi.ComponentResource):
                 parent=self,
                 depends_on=[*after, *self.resources.values()],
                 additional_secret_outputs=["stdout", "stderr"],
-                hooks=gate,
+                hooks=pulumi.ResourceHookBinding(before_delete=[gate]) if gate else None,
             ),
         )
         self.resources[job.COMMAND] = run

@@ -22,21 +22,15 @@ def deletion_gate(ctx: Situation) -> pulumi.ResourceHook:
 class Machines(pulumi.ComponentResource):
     """Declares a VM for each named node that has one. VMs in `held` await replacement and stay unchanged."""
 
-    def __init__(
-        self,
-        ctx: Situation,
-        survey: "VmSurvey | None",
-        names: Iterable[str],
-        held: Collection[str],
-        gate: pulumi.ResourceHookBinding | None,
-    ) -> None:
+    def __init__(self, ctx: Situation, survey: "VmSurvey | None", names: Iterable[str], held: Collection[str]) -> None:
         super().__init__("kubestrata:cluster:Machines", "machines")
         self.resources: dict[str, pulumi.Resource] = {}
         self.provider: pulumi.ProviderResource | None = None
-        if survey:
+        self.gate = deletion_gate(ctx) if survey else None
+        if survey and self.gate:
             from components.fleet import Fleet
 
-            fleet = Fleet(ctx, survey, self, self.resources, gate)
+            fleet = Fleet(ctx, survey, self, self.resources, self.gate)
             self.provider = fleet.provider
             for name in names:
                 if name in survey.machines:

@@ -97,7 +97,7 @@ def _finish(ctx: Context, steps: Steps, objects: Objects, resources: list[pulumi
     survey = steps.update.survey
     # A URN is known even for a resource that `--target` passes over, and an id is not.
     registered = pulumi.Output.all(*(each.urn for each in resources)).apply(
-        lambda _: setattr(steps, "is_registered", True)
+        lambda urns: setattr(steps, "registered", set(urns))
     )
     if ctx.is_preview:
         texts: Any = [ctx.saved.outputs(HOLDER).get(name) for name in (PLAIN, SECRET)]

@@ -4,7 +4,7 @@ import pulumi
 
 from components.inventory import Inventory
 from components.kubespray import KubesprayRun
-from components.machines import Machines, deletion_gate
+from components.machines import Machines
 from kubestrata.apps.identity import require_file_agrees
 from kubestrata.apps.record import AppsRecord
 from kubestrata.base.channel import ProgramReport, tell_cli
@@ -13,7 +13,6 @@ from kubestrata.kube.kubeconfig import existing_kubeconfig
 from kubestrata.runner.job import last_record
 from kubestrata.updates.cluster import decide
 from kubestrata.updates.machines import survey_vms
-from kubestrata.updates.values import vm_changes
 from stacks.context import Context, saved_state_if_any
 from stacks.extensions import run_extensions
 
@@ -33,16 +32,15 @@ def build(ctx: Context) -> None:
 def _install(ctx: Context) -> None:
     survey = survey_vms(ctx)
     nodes = survey.nodes if survey else ctx.spec.nodes
-    decision = decide(ctx, nodes, list(vm_changes(ctx.spec.stack("cluster"), survey)) if survey else ())
-    gate = pulumi.ResourceHookBinding(before_delete=[deletion_gate(ctx)]) if survey else None
+    decision = decide(ctx, nodes)
     record = decision.record
     if not ctx.is_preview:
         ctx.project.make_private()
     present = record.target.by_name
-    machines = Machines(ctx, survey, [node.name for node in nodes if node.name in present], record.held, gate)
+    machines = Machines(ctx, survey, [node.name for node in nodes if node.name in present], record.held)
     inventory = Inventory(ctx, record, decision.files, machines.resources)
     ctx.provider, ctx.resources = machines.provider, machines.resources | inventory.resources
-    run = KubesprayRun(ctx, decision, inventory.host_keys, ctx.resources.values(), gate)
+    run = KubesprayRun(ctx, decision, inventory.host_keys, ctx.resources.values(), machines.gate)
     ctx.resources |= run.resources
     if record.target.installed:
         # From the command's own output, so that a failed update publishes nothing new.

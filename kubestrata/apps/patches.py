@@ -43,12 +43,15 @@ class Originals:
 
     def to_put_back(self, address: str, body: Object, live: Object) -> list[FieldDifference]:
         """The fields that still have the patch's values, although its new `body` does not name them."""
-        is_named = declares(body, live)
+        is_named, records = declares(body, live), self.records.get(address, [])
+        # The oldest record answers for all else: it may be of an object that was only planned, with lists by number.
+        later = {name for record in records[1:] for name in record["fields"]}
         return [
             each
-            for record in self.records.get(address, ())
+            for record in records
             for each in differences(record["object"], live)
-            if each.field in record["fields"] and _is_patched(each) and not is_named(each.path)
+            if (each.field not in later if record is records[0] else each.field in record["fields"])
+            if _is_patched(each) and not is_named(each.path)
         ]
 
 

@@ -65,9 +65,7 @@ class SavedRelease:
             return saved == description and is_same_chart and _same(values, config)
         # The provider got a copy of the chart without the defaults that the nulls remove, under this name.
         copy = hashlib.sha256(f"{digest}{json.dumps(nulls, sort_keys=True)}".encode()).hexdigest()[:12]
-        is_saved = saved.startswith(signature(owner)) and (
-            saved == last.description or saved.endswith(last.secret["metadata"]["uid"][:8])
-        )
+        is_saved = saved.startswith(signature(owner)) and (saved == last.description or saved.endswith(last.short_uid))
         is_that_copy = self.resource.outputs["chart"].endswith(f"/{copy}")
         return is_saved and is_that_copy and _same(without_nulls(values), without_nulls(config))
 

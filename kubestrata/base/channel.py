@@ -80,10 +80,11 @@ class Channel:
         return {VARIABLE: json.dumps(asdict(replace(self, orders=replace(self.orders, approval=None))), default=str)}
 
     def report(self) -> ProgramReport:
-        told: dict[str, Any] = {"python_values": {}}
+        told: dict[str, Any] = {"python_values": {}, "changes": []}
         file = self.folder / "report"
         for facts in map(json.loads, file.read_text().splitlines() if file.exists() else ()):
-            told |= facts | {"python_values": told["python_values"] | facts.get("python_values", {})}
+            values, changes = told["python_values"] | facts.get("python_values", {}), facts.get("changes", [])
+            told |= facts | {"python_values": values, "changes": told["changes"] + changes}
         return TypeAdapter(ProgramReport).validate_python(told)
 
 

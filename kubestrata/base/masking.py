@@ -72,7 +72,7 @@ def _facing(value: Any, other: Any) -> Any:
     if isinstance(value, str) and isinstance(other, str) and "\n" in value + other:
         return "\n".join(_facing(value.split("\n"), other.split("\n")))
     if isinstance(value, list) and isinstance(other, list):
-        shown = []
+        shown: list[Any] = []
         for _, start, end, first, last in SequenceMatcher(None, [*map(str, value)], [*map(str, other)]).get_opcodes():
             ours, theirs = value[start:end], other[first:last]
             shown += map(_facing, ours, theirs if len(ours) == len(theirs) else [str(theirs)] * len(ours))

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from kubestrata.apps.ownership import annotations
 from kubestrata.base.data import Object, dig
-from kubestrata.base.errors import ApiError
+from kubestrata.base.errors import ApiError, KubestrataError
 from kubestrata.changes.entry import Entry
 from kubestrata.helm.manifests import HOOK
 from kubestrata.kube.live import LiveObjects
@@ -40,19 +40,21 @@ class Cascade:
         if not direct:
             return []
         places = set(within or (each.live["metadata"].get("namespace") for each in direct if each.live))
-        is_strict = any(each.address.startswith(("namespace/", f"{CRD.lower()}/")) for each in direct)
-        objects = [
-            each
-            for place in ({None} if None in places or len(places) > _FEW else places)
-            for each in self._census(place, is_strict)
-        ]
+        places = {None} if None in places or len(places) > _FEW else places
+        objects = [each for place in places for each in self._census(place)]
+        for entry in direct if self.unseen else ():  # a holder takes others' objects along, so those must all be seen
+            kind, _, name = entry.address.partition("/")
+            objects += self.live.census(name, None) if kind == "namespace" else []
+            if kind == CRD.lower() and f"{name} cannot be listed" in self.unseen:
+                raise KubestrataError(
+                    f"{entry.address} would go, and its objects cannot be seen. Try `kubectl get {name} -A`."
+                )
         found = _Walk(self, objects).from_(direct)
         return [*found, *self._volumes([*direct, *found])]
 
-    def _census(self, namespace: str | None, is_strict: bool) -> list[Object]:
-        """Only a namespace or a CRD takes others' objects along, so only then must everything be seen."""
+    def _census(self, namespace: str | None) -> list[Object]:
         if namespace not in self._listed:
-            self._listed[namespace] = self.live.census(namespace, None if is_strict else self.unseen)
+            self._listed[namespace] = self.live.census(namespace, self.unseen)
         return self._listed[namespace]
 
     def _volumes(self, entries: list[Entry]) -> Iterator[Entry]:

@@ -4,27 +4,28 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from kubestrata.apps.ownership import OWNER, annotations, release_of, was_written_by_the_provider
+from kubestrata.apps.ownership import OWNER, annotations, release_of
 from kubestrata.apps.patches import Originals
 from kubestrata.apps.saved import INTERRUPTED, STAND_IN
 from kubestrata.base.changes import GENERATED, Change
 from kubestrata.base.data import Object, leaves, listed
-from kubestrata.base.errors import ApiError, NoConsent, Refused, SpecError
+from kubestrata.base.errors import NoConsent, Refused, SpecError
 from kubestrata.base.finding import Finding
 from kubestrata.base.masking import Masker
 from kubestrata.base.state import Snapshot
 from kubestrata.changes import gate, rejections
 from kubestrata.changes.cascade import Cascade
 from kubestrata.changes.creation import Creations
-from kubestrata.changes.entry import Entry, Ground, Veil
+from kubestrata.changes.entry import Entry, Ground
 from kubestrata.changes.objects import ObjectChanges
 from kubestrata.changes.releases import ReleaseChanges
 from kubestrata.changes.repairs import add_repairs
+from kubestrata.changes.strays import stray_objects, stray_releases
 from kubestrata.drift.apps import Observation
 from kubestrata.helm.manifests import POLICY
-from kubestrata.helm.revisions import latest_revision, marked_releases
-from kubestrata.kube.reading import Reader
 from kubestrata.spec.declare.model import address_of
+
+_TAKES_ALONG = {"namespace": "With everything in it.", "customresourcedefinition": "With all its objects."}
 
 
 @dataclass
@@ -77,55 +78,27 @@ class ChangeSet:
 
     def work_out(self) -> None:
         """Fills `entries`. It only reads."""
-        survey = self.ground.survey
-        stray_objects, stray_releases = self.strays(survey.declared.needs)
-        own = [*self.objects.declared(), *self.objects.leaving(), *stray_objects]
-        releases = [*(each for each in survey.leaving if each.startswith("release/")), *stray_releases]
-        self.entries = [*own, *self.releases.entries(own, releases)]
-        moved = {
-            address_of(each): address for address, run in self.releases.runs.items() for each in run.contents.taken_over
-        }
-        for entry in (each for each in own if each.address in moved):
-            entry.action, entry.note = "forget", f"It moves into {moved[entry.address]}."
-        self.repairs = list(
-            add_repairs(self.entries, self.seen, set(self.releases.runs), Veil(self.ground.last.masker))
-        )
+        survey, was_killed = self.ground.survey, INTERRUPTED in self.saved
+        own = [*self.objects.declared(), *self.objects.leaving()]
+        own += stray_objects(survey, self.warnings) if was_killed else []
+        leaving = [each for each in survey.leaving if each.startswith("release/")]
+        leaving += stray_releases(survey, was_killed=was_killed)
+        installed = {each.expected.address: each.expected.owner for each in self.seen.verdicts if each.expected.release}
+        self.entries = [*own, *self.releases.entries(own, leaving, installed)]
+        kept = self.releases.kept(installed)
+        for entry in (each for each in own if each.action == "delete" and each.address in kept):
+            entry.action, entry.note = "forget", f"It stays, as part of {kept[entry.address]}."
+        self.repairs += add_repairs(self.entries, self.seen, set(self.releases.runs))
         self._cascade()
-        is_unsaved = {each.address for each in stray_objects} | {
-            each for each in releases if each not in self.saved or self.saved[each].type == STAND_IN
-        }
-        self.leftovers = [
-            each
-            for each in self.entries
-            if each.action == "delete" and not each.release and not each.goes_with and each.address in is_unsaved
-        ]
+        self.leftovers += (
+            each for each in (*own, *(run.entry for run in self.releases.runs.values())) if self._is_leftover(each)
+        )
         self._remember_originals()
         self.warnings += self._remarks()
 
-    def strays(self, wanted: Collection[str]) -> tuple[list[Entry], list[str]]:
-        """What a killed run or a failed install made, and neither the state nor `wanted` has: objects, and releases."""
-        live, survey, was_killed = self.ground.live, self.ground.survey, INTERRUPTED in self.saved
-        known = {*survey.saved, *wanted}
-        try:
-            marked = marked_releases(live.kube, self.ground.inputs.owner)
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            marked = set(survey.record.releases)
-        lasts = {each: latest_revision(live.kube, each) for each in sorted(marked - known)}
-        releases = [
-            each
-            for each, last in lasts.items()
-            if last and survey.owns(each, last) and (was_killed or last.is_a_failed_install)
-        ]
-        # A copy of one of our objects has our annotation too, but another writer.
-        ours = (
-            each for each in (live.census(None, self.warnings) if was_killed else ()) if survey.ownership.made(each)
-        )
-        found = [each for each in ours if address_of(each) not in known and was_written_by_the_provider(each)]
-        bodies = filter(None, Reader(live).require(found))
-        note = "An interrupted run made it."
-        return [Entry(address_of(each), "delete", live=each, note=note) for each in bodies], releases
+    def _is_leftover(self, entry: Entry) -> bool:
+        saved = self.saved.get(entry.address)
+        return entry.action == "delete" and (not saved or saved.type == STAND_IN)
 
     def cascade(self, entries: list[Entry]) -> Cascade:
         """`entries` are all that go with this update."""
@@ -156,11 +129,8 @@ class ChangeSet:
         self.warnings += [
             f"what goes with a deletion could not be looked for everywhere: {each}" for each in cascade.unseen
         ]
-        for entry in (each for each in self.entries if each.action == "delete" and not each.note):
-            if entry.address.startswith(("namespace/", "customresourcedefinition/")):
-                entry.note = (
-                    "With everything in it." if entry.address.startswith("namespace/") else "With all its objects."
-                )
+        for entry in (each for each in self.entries if each.action == "delete"):
+            entry.note = entry.note or _TAKES_ALONG.get(entry.address.partition("/")[0], "")
 
     def _remember_originals(self) -> None:
         survey, last = self.ground.survey, self.ground.last

@@ -16,7 +16,7 @@ from kubestrata.kube.reading import Reader, together
 from kubestrata.kube.trial import Tried
 from kubestrata.kube.writers import REPAIR
 from kubestrata.spec.declare.kinds import is_built_in
-from kubestrata.spec.declare.model import address_of
+from kubestrata.spec.declare.model import CRD, address_of
 
 
 @dataclass
@@ -117,7 +117,12 @@ class Contents:
             is_cleared = "before-hook-creation" in (_words(body, f"{HOOK}-delete-policy") or ["before-hook-creation"])
             content = self.veil.content(body) if event != "delete" else []
             entry = Entry(address_of(body), "run", content, self.release, note=f"A {when} hook.", tried=tried)
-            entries.append(replace(entry, live=found if is_cleared else None, after=body))
+            if found and is_cleared and body["kind"] != CRD:  # Helm never deletes a CRD as a hook
+                entry.live, entry.is_foreign = (
+                    found,
+                    HOOK not in annotations(found) and not is_in_release(found, self.release),
+                )
+            entries.append(replace(entry, after=body))
         return entries
 
     def definitions(self, bodies: list[Object], *, create: bool, update: bool) -> Iterator[Entry]:

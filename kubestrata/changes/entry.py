@@ -23,7 +23,7 @@ from kubestrata.spec.load import Spec
 _MARKS = tuple(f"metadata.annotations.{name}" for name in ("pulumi.com/", OWNER, RELEASE, RELEASE_NAMESPACE))
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
     """A `Change`, with what the gate and the update need to know beyond what is shown. That may hold secrets."""
 

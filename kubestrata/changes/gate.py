@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 
 from kubestrata.base.data import listed
 from kubestrata.changes.entry import Entry
+from kubestrata.helm.manifests import POLICY
 from kubestrata.spec.apps import Apps
 from kubestrata.spec.declare.kinds import holds_data
 from kubestrata.spec.declare.model import CRD, group_of
@@ -15,7 +16,7 @@ _SHOWN = 5
 
 def refusals(entries: list[Entry], apps: Apps, wanted: Collection[str]) -> Iterator[str]:
     """`wanted` are the addresses of the objects that the file declares."""
-    for entry in (each for each in entries if each.takes_away):
+    for entry in (each for each in entries if each.action in ("delete", "replace")):
         if rule := next((pattern for pattern in apps.protect if matches(pattern, entry.address)), None):
             yield f"{_fate(entry)}, and it is protected. Undo the edit, or take {rule} out of apps.protect."
         elif entry.goes_with and entry.address in wanted and not _is_own_cause(entry):
@@ -104,7 +105,9 @@ def _loss(verb: str, cause: str, lost: list[Entry]) -> str:
         what = (
             f"{verb} {cause} would {'' if cause.startswith('release/') else 'also '}delete {listed(addresses, _SHOWN)}"
         )
-    keep = "Undo the edit"
-    if cause.startswith("release/") and all(each.release for each in lost):
-        keep += f", keep it with `kubectl annotate {lost[0].address.split('/')[0]} … helm.sh/resource-policy=keep`"
+    keep, root = "Undo the edit", lost[0].root
+    if root.release and root.action == "delete" and root.live and all(each.root is root for each in lost):
+        kind, metadata = root.address.partition("/")[0], root.live["metadata"]
+        where = f" -n {metadata['namespace']}" if metadata.get("namespace") else ""
+        keep += f", keep it with `kubectl annotate{where} {kind} {metadata['name']} {POLICY}=keep`"
     return f"{what}. {keep}, or consent to the loss with `apps.allow_delete: [{', '.join(names)}]`."

@@ -45,13 +45,14 @@ class ObjectChanges:
     def _is_quiet(self, item: Item) -> bool:
         """Whether the object is as the last `up` left it and the file has it, which takes no request to tell."""
         address, last, body = item.address, self.ground.last, self.ground.inputs.of(item)[0]
-        if not (found := self.ground.survey.reader.get(body)) or found["apiVersion"] != body["apiVersion"]:
+        found = self.ground.survey.reader.get(body)
+        if address not in self.ground.survey.saved or not found or found["apiVersion"] != body["apiVersion"]:
             return False
         seen = compare(body, found)
         is_scaled = address in self.ground.survey.autoscaled
         kept = [each for each in seen if is_filled_placeholder(each) or (is_scaled and each.field == "spec.replicas")]
         self.left_alone[address] = [*kept, *(each for each in self.ignored.get(address, ()) if each.change != "added")]
-        if address not in self.ground.survey.saved or address not in last.objects or last.body(address) != body:
+        if address not in last.objects or last.body(address) != body:
             return False
         manager = PATCHES if item.patch else OBJECTS
         return not any(_is_for_the_engine(each, manager) for each in seen if each not in self.left_alone[address])
@@ -67,32 +68,25 @@ class ObjectChanges:
             diff = self._veil.diff(item.kind, replacement.edited(body, found))
             tried = self.creations.tried(body, by_helm=False, beside=True)
             return Entry(item.address, "replace", diff, live=found, after=body, tried=tried)
-        tried = (
-            self._patched(item.address, body, found) if item.patch else self.ground.trial.apply(body, _manager(found))
-        )
-        diff = (
-            self._veil.between(found, tried.after)
-            if tried.after
-            else self._veil.diff(item.kind, differences(body, found))
-        )
+        if item.patch:
+            tried = self._patched(item.address, body, found)
+        else:
+            tried = self.ground.trial.apply(body, _manager(found))
+        after = tried.after or undone(found, differences(body, found))
+        diff = self._veil.between(found, after)
         if item.address in survey.adopted or not is_saved:
             action, diff = "adopt" if item.address in survey.adopted else "create", without_marks(diff)
-            return Entry(item.address, action, diff, live=found, after=tried.after or body, tried=tried)
+            return Entry(item.address, action, diff, live=found, after=after, tried=tried)
         if (before := self.saved[item.address]).type != item.token:
             diff.insert(0, FieldChange("apiVersion", before.outputs.get("apiVersion"), body["apiVersion"]))
-        is_change = diff or tried.rejection or tried.unknown
-        return (
-            Entry(item.address, "update", diff, live=found, after=tried.after or body, tried=tried)
-            if is_change
-            else None
-        )
+        is_change = diff or tried.rejection
+        return Entry(item.address, "update", diff, live=found, after=after, tried=tried) if is_change else None
 
     def _as_sent(self, address: str, body: Object) -> Object:
         for each in self.left_alone.get(address, ()):
             with contextlib.suppress(LookupError, TypeError):  # the live list is in another order
-                body = undone(
-                    body, [replace(each, declared=each.live, change="changed" if each.live is not None else "added")]
-                )
+                change = replace(each, declared=each.live, change="added" if each.live is None else "changed")
+                body = undone(body, [change])
         return body
 
     def _patched(self, address: str, body: Object, found: Object) -> Tried:
@@ -103,9 +97,8 @@ class ObjectChanges:
         after = tried.after or undone(found, differences(body, found))
         paths = [each.path for each in back]
         lost = (each for each in compare_exactly(undone(found, back), after) if each.change != "added")
-        return Tried(
-            undone(after, [each for each in lost if any(path[: len(each.path)] == each.path for path in paths)])
-        )
+        restored = [each for each in lost if any(path[: len(each.path)] == each.path for path in paths)]
+        return Tried(undone(after, restored))
 
     def leaving(self) -> Iterator[Entry]:
         survey = self.ground.survey
@@ -116,9 +109,8 @@ class ObjectChanges:
                 continue
             if address.startswith("patch/"):
                 after = self._patched(address, body | {"apiVersion": found["apiVersion"]}, found).after
-                yield Entry(
-                    address, "delete", without_marks(self._veil.between(found, after)) if after else [], after=after
-                )
+                diff = without_marks(self._veil.between(found, after)) if after else []
+                yield Entry(address, "delete", diff, after=after)
             elif survey.ownership.still_owns(found):
                 yield Entry(address, "delete", live=found)
             else:
@@ -146,9 +138,5 @@ def _is_for_the_engine(each: FieldDifference, manager: str) -> bool:
     is_ours = any(by.manager.startswith(manager) for by in each.writers)
     if each.change == "added":  # a failed `up` may have written it
         return is_ours
-    is_appended = (
-        isinstance(each.live, list)
-        and isinstance(each.declared, list)
-        and each.live[: len(each.declared)] == each.declared
-    )
-    return is_ours or not is_appended
+    are_lists = isinstance(each.live, list) and isinstance(each.declared, list)
+    return is_ours or not (are_lists and each.live[: len(each.declared)] == each.declared)

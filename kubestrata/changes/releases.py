@@ -1,6 +1,6 @@
 """The entries for the releases, each followed by those of its objects."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -19,12 +19,12 @@ from kubestrata.changes.wanted import Wanted
 from kubestrata.helm.charts import looks_at_the_cluster
 from kubestrata.helm.client import HelmError
 from kubestrata.helm.manifests import objects_in
-from kubestrata.helm.revisions import SIGNED, Revision, latest_revision
+from kubestrata.helm.revisions import Revision, latest_revision
 from kubestrata.kube.reading import Reader
 from kubestrata.kube.trial import Tried
 from kubestrata.spec.declare.model import CRD, address_of
-from kubestrata.spec.strings import secret_references
 
+_LOOKED_AT = ("release/", "secret/", "configmap/")
 _WITHOUT_HELM = "Helm does not run."
 
 
@@ -62,25 +62,14 @@ class ReleaseChanges:
         )
         return {each.address: Wanted.of(self.ground, each) for each in releases if not survey.is_handed_over(each)}
 
-    def entries(self, others: list[Entry], leaving: Collection[str]) -> list[Entry]:
-        """`others` are the entries of the file's own objects, and `leaving` the releases that may have to go."""
-        entries, made = [], {each.address: [each] for each in others if each.action in ("create", "update")}
-        for address, wanted in self.wanted.items():
-            if wanted.is_due:
-                ahead = [each for other in self._ahead_of(address) for each in made.get(other, ())]
-                self.runs[address] = run = self.render(wanted, ahead)
-                made[address] = [run.entry, *run.inner, *_definitions_in(run)]
-            elif (diff := list(wanted.diff(Masker(), blind=False))) or not wanted.saved:
-                entries.append(Entry(address, "update" if wanted.saved else "adopt", diff, note=_WITHOUT_HELM))
-        for address in leaving:
-            entries += self._leave(address)
-        for address, saved in self.ground.survey.saved_releases.items():
-            if (
-                address in self.ground.survey.declared.releases.keys() - self.wanted.keys()
-                and saved.settings.get("install_only") is False
-            ):
-                entries.append(Entry(address, "update", [FieldChange("install_only", False, True)], note=_WITHOUT_HELM))
-        self.moving = {*self.ground.survey.declared.objects}.union(*(run.rendered for run in self._applying))
+    def entries(self, others: list[Entry], leaving: Collection[str], installed: Mapping[str, str]) -> list[Entry]:
+        """`others` are the entries of the file's own objects, and `leaving` the releases that may have to go.
+
+        `installed` gives the release of each object that a declared release has now.
+        """
+        entries = [*self._declared(others), *self._handed_over()]
+        entries += (entry for address in leaving for entry in self._leave(address))
+        self.moving = {*self.ground.survey.declared.objects, *self.kept(installed)}
         self.free = {each.address for each in others if each.action == "delete"}
         for run in self.runs.values():
             self.free |= run.contents.before.keys() - (() if run.entry.takes_away else run.rendered)
@@ -88,9 +77,27 @@ class ReleaseChanges:
             self.fill(run, self.wanted.get(address), self.free)
         return [*entries, *(each for run in self.runs.values() for each in (run.entry, *run.inner))]
 
-    @property
-    def _applying(self) -> Iterator[Run]:
-        return (run for run in self.runs.values() if run.rendering)
+    def kept(self, installed: Mapping[str, str]) -> dict[str, str]:
+        """The release of each object that one will have after this update."""
+        rendered = {each: address for address, run in self.runs.items() if run.rendering for each in run.rendered}
+        return {each: release for each, release in installed.items() if release not in self.runs} | rendered
+
+    def _declared(self, others: list[Entry]) -> Iterator[Entry]:
+        """Yields the entry of a release that changes without Helm. For any other that changes, it adds a run."""
+        made = {each.address: [each] for each in others if each.action in ("create", "update")}
+        for address, wanted in self.wanted.items():
+            if wanted.is_due:
+                ahead = [each for other in sorted(self._ahead_of(address)) for each in made.get(other, ())]
+                self.runs[address] = run = self.render(wanted, ahead)
+                made[address] = [run.entry, *run.inner, *_definitions_in(run)]
+            elif (diff := list(wanted.diff(Masker()))) or not wanted.saved:
+                yield Entry(address, "update" if wanted.saved else "adopt", diff, note=_WITHOUT_HELM)
+
+    def _handed_over(self) -> Iterator[Entry]:
+        survey = self.ground.survey
+        for address in survey.declared.releases.keys() - self.wanted.keys():
+            if (saved := survey.saved_releases.get(address)) and saved.settings.get("install_only") is False:
+                yield Entry(address, "update", [FieldChange("install_only", False, True)], note=_WITHOUT_HELM)
 
     def _ahead_of(self, address: str) -> set[str]:
         needs, found, waiting = self.ground.survey.declared.needs, set[str](), [address]
@@ -103,59 +110,30 @@ class ReleaseChanges:
     def render(self, wanted: Wanted, ahead: list[Entry]) -> Run:
         """`ahead` are the entries that are carried out before this release."""
         ground, address, last = self.ground, wanted.release.address, wanted.last
-        recorded = (
-            (dig(last.content.get("config"), *path) for path, _ in secret_references(wanted.release.values))
-            if last
-            else ()
-        )
-        masker = ground.last.masker.plus(
-            each for each in recorded if isinstance(each, str) and ground.last.masker.text(each) == each
-        )
-        is_theirs = (
-            bool(last) and not (last and last.description.startswith(SIGNED)) and not self._is_saved_revision(wanted)
-        )
+        masker = wanted.masker(ground.last.masker)
         action = "create" if not wanted.order.is_upgrade else "update" if wanted.saved else "adopt"
-        entry = Entry(address, action, list(wanted.diff(masker, blind=is_theirs)))
-        entry.note = (
-            ""
-            if wanted.hooks == wanted.release.settings.hooks
-            else "The sandbox cannot run its hooks' pods, so it goes without hooks."
-        )
+        entry = Entry(address, action, list(wanted.diff(masker)))
+        if wanted.hooks != wanted.release.settings.hooks:
+            entry.note = "The sandbox cannot run its hooks' pods, so it goes without hooks."
         # An upgrade starts from the last good revision. An install starts from nothing, even after one that failed.
         base = latest_revision(ground.live.kube, address, "deployed") if last and last.status != "deployed" else None
         run = Run(entry, self.contents(address, (base or last) if wanted.order.is_upgrade else None, Veil(masker)))
         is_install, updates = not wanted.order.is_upgrade, wanted.release.settings.upgrade_crds and bool(last)
         if is_install or updates:
             run.inner += run.contents.definitions(wanted.definitions, create=True, update=updates)
-        coming = [version for each in (*ahead, *run.inner) for version in _versions(each.after)]
+        coming = {version for each in (*ahead, *run.inner) for version in _versions(each.after)}
+        coming -= set(ground.live.capabilities() if coming else ())
         try:
             renderer = Renderer(ground.helm, ground.live, ground.secrets.require, masker)
-            run.rendering = renderer.render(
-                wanted.order,
-                sorted(set(coming) - set(ground.live.capabilities())) if coming else (),
-                thorough=ground.thorough,
-            )
+            run.rendering = renderer.render(wanted.order, sorted(coming), thorough=ground.thorough)
         except HelmError as error:
             entry.tried = Tried(rejection=f"the chart does not render: {masker.message(str(error))}")
-        is_made_first = [
-            each.address
-            for each in ahead
-            if each.action == "create" and each.address.startswith(("release/", "secret/", "configmap/"))
-        ]
-        if is_made_first and looks_at_the_cluster(wanted.chart):
-            entry.unknown = f"its chart looks at the cluster, which gains {is_made_first[0]} first"
+        first = next((each for each in ahead if each.action == "create" and each.address.startswith(_LOOKED_AT)), None)
+        if first and looks_at_the_cluster(wanted.chart):
+            entry.unknown = f"its chart looks at the cluster, which gains {first.address} first"
             entry.unknown += f". For now {entry.tried.rejection}" if entry.tried.rejection else ""
             entry.tried = Tried()
         return run
-
-    def _is_saved_revision(self, wanted: Wanted) -> bool:
-        """Whether the last revision is a failed one of ours, or the one that was adopted."""
-        last, saved = wanted.last, wanted.saved
-        if not last or not saved:
-            return False
-        return last.status != "deployed" or str(saved.settings.get("description")).endswith(
-            last.secret["metadata"]["uid"][:8]
-        )
 
     def contents(self, address: str, base: Revision | None, veil: Veil) -> Contents:
         before = self._parsed(address, base.manifest) if base else []
@@ -200,11 +178,8 @@ class ReleaseChanges:
             contents.veil = Veil(rendering.veil.masker, rendering.veil.generated, rendering.veil.blind or is_unrecorded)
             run.inner += contents.applied(rendering.objects, free)
             run.inner += contents.removed(run.rendered, moving, uninstall=False)
-            run.inner += (
-                contents.hooks(rendering.hooks, "upgrade" if wanted.order.is_upgrade else "install")
-                if wanted.hooks
-                else []
-            )
+            if wanted.hooks:
+                run.inner += contents.hooks(rendering.hooks, "upgrade" if wanted.order.is_upgrade else "install")
 
     def _had_other_secrets(self, entry: Entry) -> bool:
         """Whether the live objects may hold what the chart made of a secret that has changed since, with no record."""

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from kubestrata.base.changes import FieldChange
 from kubestrata.base.finding import Finding
-from kubestrata.changes.entry import Entry, Veil
+from kubestrata.changes.entry import Entry
 from kubestrata.drift.apps import Observation
 from kubestrata.spec.declare.kinds import is_built_in
 
 
-def add_repairs(entries: list[Entry], seen: Observation, running: set[str], veil: Veil) -> Iterator[Finding]:
+def add_repairs(entries: list[Entry], seen: Observation, running: set[str]) -> Iterator[Finding]:
     """Adds to `entries` what neither the provider nor Helm would put right, and yields the findings that are repaired.
 
     `running` are the releases for which Helm runs.
@@ -17,10 +17,8 @@ def add_repairs(entries: list[Entry], seen: Observation, running: set[str], veil
     known = {(each.release, each.address): each for each in entries}
     for verdict in seen.verdicts:
         expected, mend = verdict.expected, verdict.mend
-        entry, findings = (
-            known.get((expected.release, expected.address)),
-            [each for each in verdict.findings if each.repairable],
-        )
+        entry = known.get((expected.release, expected.address))
+        findings = [each for each in verdict.findings if each.repairable]
         if expected.release in running and (not verdict.live or is_built_in(expected.body)):
             findings = [each for each in findings if each.field and each.declared is None]
         if not mend or not findings or (entry and entry.action != "update"):
@@ -30,7 +28,6 @@ def add_repairs(entries: list[Entry], seen: Observation, running: set[str], veil
             action = {"PUT": "update", "POST": "create", "DELETE": "delete"}[mend.method]
             live, after = (expected.body, None) if action == "delete" else (verdict.live, mend.body)
             entries.append(entry := Entry(expected.address, action, release=expected.release, live=live, after=after))
-            entry.diff += veil.content(expected.body) if action == "create" and not expected.release else []
             entry.note = "It repairs drift."
         shown = {each.field for each in entry.diff}
         entry.diff += [

@@ -43,7 +43,7 @@ def _release(spec: Spec, secrets: Secrets, renderer: Renderer, release: HelmRele
         return
     order = Order(release, chart, release_values(release, renderer.secret, None), is_upgrade=False)
     wanted = Wanted(release, order, spec.root / chart, owner, spec.cluster.sandbox)
-    entry.diff += wanted.diff(renderer.masker, blind=False)
+    entry.diff += wanted.diff(renderer.masker)
     entry.unknown = "its chart looks at the cluster" if looks_at_the_cluster(wanted.chart) else ""
     try:
         rendering = renderer.render(order)

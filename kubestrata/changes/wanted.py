@@ -8,7 +8,7 @@ from typing import Self
 
 from kubestrata.apps.saved import PROVIDERS_RELEASE, SavedRelease
 from kubestrata.base.changes import FieldChange
-from kubestrata.base.data import Object, leaves, without_nulls
+from kubestrata.base.data import Object, dig, leaves, without_nulls
 from kubestrata.base.errors import dotted
 from kubestrata.base.masking import Masker, hidden
 from kubestrata.changes.entry import Ground
@@ -20,6 +20,7 @@ from kubestrata.helm.installed import ABSENT, installed_title, release_values, u
 from kubestrata.helm.revisions import Revision
 from kubestrata.spec.declare.model import HelmRelease
 from kubestrata.spec.project import Project
+from kubestrata.spec.strings import secret_references
 
 
 @dataclass(frozen=True)
@@ -103,8 +104,21 @@ class Wanted:
             if old.get(key) not in (None, new)
         )
 
-    def diff(self, masker: Masker, *, blind: bool) -> Iterator[FieldChange]:
-        """`blind` says that the values in Helm's record may hold secrets that the masker does not know."""
+    def masker(self, known: Masker) -> Masker:
+        """Adds the secrets in Helm's record, which a failed `up` may have put there and recorded nowhere else."""
+        config = _config(self.last) if self.last else {}
+        recorded = (dig(config, *path) for path, _ in secret_references(self.release.values))
+        return known.plus(each for each in recorded if isinstance(each, str) and known.text(each) == each)
+
+    @property
+    def _is_anothers_revision(self) -> bool:
+        """Whether someone else made the last revision. Nothing tells which of its values are secret."""
+        if not self.last or self.last.description.startswith(revisions.SIGNED):
+            return False
+        was_adopted = self.saved and str(self.saved.settings.get("description")).endswith(self.last.short_uid)
+        return not (was_adopted or (self.last.status != "deployed" and self.last.is_of(self.owner)))
+
+    def diff(self, masker: Masker) -> Iterator[FieldChange]:
         last, title = self.last, chart_title(self.chart)
         yield from self._new_settings()
         if not self.is_due:
@@ -123,7 +137,7 @@ class Wanted:
                 )
                 continue
             new, old = masker.pair(*(None if each is ABSENT else each for each in (wanted, live)))
-            yield FieldChange(dotted(path), hidden(old) if blind else old, new)
+            yield FieldChange(dotted(path), hidden(old) if self._is_anothers_revision else old, new)
 
 
 def _config(last: Revision) -> Object:

@@ -28,9 +28,9 @@ def suspects(found: list[FieldDifference], live: Object, *, in_release: bool) ->
 
 
 def is_filled_placeholder(each: FieldDifference) -> bool:
-    """Whether a key of a Secret or ConfigMap was declared empty, and someone else has put its content there."""
+    """Whether a key of a Secret or ConfigMap was declared empty, and a program has put its content there."""
     is_filled = each.change == "changed" and each.declared == "" and each.path[0] in ("data", "binaryData")
-    return is_filled and not all(writers.is_ours(writer, in_release=True) for writer in each.writers)
+    return is_filled and not all(writers.is_ours(by, in_release=True) or writers.is_by_hand(by) for by in each.writers)
 
 
 def may_undo(each: FieldDifference) -> bool:

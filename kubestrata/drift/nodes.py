@@ -43,7 +43,7 @@ def judge_nodes(nodes: Iterable[Object], members: Iterable[Member], version: str
             advice = "Restart its kubelet, or raise the node's generation to replace it."
             yield _finding(member.name, None, PRESENT, None, way=advice)
     for name, node in found.items():
-        advice = "Delete the node, or add a drift.ignore rule."
+        advice = "Declare the node, or add a drift.ignore rule."
         yield _finding(name, None, None, PRESENT, (None, node["metadata"].get("creationTimestamp")), advice)
 
 

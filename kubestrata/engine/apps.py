@@ -18,6 +18,7 @@ from kubestrata.base.masking import Masker
 from kubestrata.base.state import Snapshot, name_of
 from kubestrata.changes import unborn
 from kubestrata.drift.applied import HOLDER, Applied
+from kubestrata.engine import locks
 from kubestrata.engine.environment import owner
 from kubestrata.engine.events import Outcome
 from kubestrata.engine.session import Session
@@ -145,6 +146,8 @@ def up_apps(session: Session, approval: Approval | None) -> Outcome:
 def destroy_apps(session: Session, *, cluster_goes_too: bool) -> Outcome:
     """`cluster_goes_too` is true when the machines, or the sandbox, are about to be deleted or reset."""
     stack = session.stack("apps")
+    if holder := locks.holder(stack.saved):  # a killed run may have saved nothing of what it made
+        raise KubestrataError(stack.saved.locked_by(holder))
     if not (saved := stack.snapshot()):
         return Outcome()
     outcome, record = Outcome(), AppsRecord.read(saved)

@@ -93,14 +93,17 @@ class StoredStack:
             raise (NoSuchStack if "no stack named" in done.stderr else KubestrataError)(self.explain(done.stderr))
         return done.stdout
 
+    def locked_by(self, holder: str) -> str:
+        return (
+            f"{self.name} is locked by {holder}. "
+            f"If that run is over, `kubestrata unlock {self.cluster}` clears the lock."
+        )
+
     def explain(self, stderr: str) -> str:
         text = stderr.strip().removeprefix("error: ")
         if "currently locked" in text or "[409] Conflict" in text:
             holder = re.search(r"created by (.*)", text)
-            return (
-                f"{self.name} is locked by {holder[1] if holder else 'another update'}. "
-                f"If that run is over, `kubestrata unlock {self.cluster}` clears the lock."
-            )
+            return self.locked_by(holder[1] if holder else "another update")
         if "passphrase" in text.lower():
             return (
                 f"the secrets of {self.name} cannot be read: the passphrase is missing or wrong. Put the one that the "

@@ -31,6 +31,10 @@ class Revision:
         return int(self.content["version"])
 
     @property
+    def short_uid(self) -> str:
+        return str(self.secret["metadata"]["uid"][:8])
+
+    @property
     def status(self) -> str:
         return str(self.content["info"]["status"])
 
@@ -136,4 +140,4 @@ def description(owner: str, digest: str, last: Revision | None) -> str:
         return start
     if last.status == "deployed" and last.description.startswith(start):
         return last.description
-    return f"{start}, run {last.secret['metadata']['uid'][:8]}"
+    return f"{start}, run {last.short_uid}"

@@ -134,10 +134,17 @@ class LiveObjects:
             except ApiError:
                 if unseen is None:
                     raise
-                unseen.append(f"{served.plural} cannot be listed")
+                unseen.append(f"{served.plural}.{served.group}".rstrip(".") + " cannot be listed")
                 return []
 
-        kinds = (each for each in self.all_kinds(skip_failing=unseen is not None) if each.namespaced or not namespace)
+        try:
+            every = list(self.all_kinds())
+        except ApiError as error:
+            if unseen is None:
+                raise
+            every = list(self.all_kinds(skip_failing=True))
+            unseen.append(str(error))
+        kinds = (each for each in every if each.namespaced or not namespace)
         stored = [each for each in kinds if {"list", "delete"} <= set(each.verbs) and each.kind != "Event"]
         with ThreadPoolExecutor(6) as pool:
             return [each for found in pool.map(listed, stored) for each in found]

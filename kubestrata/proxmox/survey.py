@@ -123,14 +123,14 @@ class Surveyor:
             )
         if live := self.tracked_vm(node.name):
             if live.guest.id != wanted.vm_id and self._untracked_vm(node.name, wanted.vm_id):
-                raise Refused(f"VM {wanted.vm_id} is left over from an earlier {node.name}. Delete it in Proxmox.")
+                raise Refused(f"VM {wanted.vm_id} is left over from an earlier {node.name}. Choose another id.")
             bare = not record and not live.guest.running and live.address is None
             stays = not renewed and not bare
             host = live.guest.host if stays or live.guest.host in node.hosts else ""
             return replace(machine, fate=Fate.KEEP if stays else Fate.REPLACE, host=host, live=live)
         if live := self._untracked_vm(node.name, wanted.vm_id):
             if renewed:
-                raise Refused(f"VM {wanted.vm_id} is an earlier {node.name} that state has lost. Delete it in Proxmox.")
+                raise Refused(f"VM {wanted.vm_id} is an earlier {node.name} that state has lost. Choose another id.")
             if record or live.guest.running or live.address == str(node.ip):
                 return replace(machine, fate=Fate.ADOPT, host=live.guest.host, live=live)
             return replace(machine, fate=Fate.REDO, live=live)
@@ -170,7 +170,7 @@ class Surveyor:
             if machine.live.address not in (None, inherited):
                 raise Refused(
                     f"VM {machine.live.guest.id} was made for {machine.node.name} at {machine.live.address}, and state "
-                    "has lost it. Declare that ip to take it back, or delete it in Proxmox."
+                    "has lost it. Declare that ip to take it back, or choose another id."
                 )
         return replace(machine, source=source)
 

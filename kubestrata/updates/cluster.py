@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kubestrata.base.changes import Change
 from kubestrata.base.channel import PlannedStep, ProgramReport, cli_orders, tell_cli, to_cli
 from kubestrata.base.errors import KubestrataError
 from kubestrata.changes import text
@@ -42,7 +41,7 @@ class Decision:
     is_new: bool
 
 
-def decide(ctx: Situation, nodes: Sequence[Node], vm_changes: Sequence[Change] = ()) -> Decision:
+def decide(ctx: Situation, nodes: Sequence[Node]) -> Decision:
     saved = ctx.saved
     last, environment = job.last_record(saved), job.last_variables(saved)
     finished = last is not None and environment.get(job.GENERATION_VARIABLE) == str(last.generation)
@@ -64,7 +63,7 @@ def decide(ctx: Situation, nodes: Sequence[Node], vm_changes: Sequence[Change] =
     else:
         current = with_node_drift(ctx, current, desired, outputs) if finished and kubeconfig else current
         updates = plan(current, desired, conditions)
-        _announce(ctx, current, desired, updates, conditions, vm_changes)
+        _announce(ctx, current, desired, updates, conditions)
         update = updates[0]
     files = inventory.render(update.target, update.target.members)
     leaving, pinned = current.by_name.keys() - update.target.by_name.keys(), job.pinned_host_keys(saved)
@@ -122,19 +121,14 @@ def _desired(ctx: Situation, nodes: Sequence[Node]) -> ClusterState:
 
 
 def _announce(
-    ctx: Situation,
-    current: ClusterState,
-    desired: ClusterState,
-    updates: list[Update],
-    conditions: Conditions,
-    vms: Sequence[Change],
+    ctx: Situation, current: ClusterState, desired: ClusterState, updates: list[Update], conditions: Conditions
 ) -> None:
     steps = []
     for number, update in enumerate(updates, 1):
         suffix = f" (update {number})" if len(updates) > 1 else ""
         steps += [PlannedStep(s.playbook, s.limit, s.reason, f"{s}{suffix}", update=number) for s in update.steps]
     notes = consequences(current, desired, len(updates), resumed=conditions.resumed)
-    changes = [*vms, *command_change(ctx.spec.stack("cluster"), current, desired)]
+    changes = list(command_change(ctx.spec.stack("cluster"), current, desired))
     require_approved(cli_orders(is_preview=ctx.is_preview).approval, changes, steps)
     lines = [f"step {number}: {step.text}" for number, step in enumerate(steps, 1)] + notes
     lines += [] if to_cli() else text.as_lines(changes)  # to the engine, the command's inputs are opaque

@@ -3,8 +3,11 @@
 import os
 from typing import TYPE_CHECKING
 
+from kubestrata.base.channel import ProgramReport, cli_orders, tell_cli
 from kubestrata.base.errors import KubestrataError, Refused
+from kubestrata.updates.approval import require_approved
 from kubestrata.updates.situation import Situation
+from kubestrata.updates.values import vm_changes
 
 if TYPE_CHECKING:
     from kubestrata.proxmox.survey import VmSurvey
@@ -29,6 +32,9 @@ def survey_vms(ctx: Situation) -> "VmSurvey | None":
         raise Refused(*found.refusals)
     for warning in found.warnings:
         ctx.log.warn(warning)
+    changes = list(vm_changes(spec.stack("cluster"), found))
+    require_approved(cli_orders(is_preview=ctx.is_preview).approval, changes)
+    tell_cli(ProgramReport(changes=changes))
     return found
 
 

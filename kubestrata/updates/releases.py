@@ -86,6 +86,8 @@ class ReleaseSteps:
         again.fill(run, wanted, changes.releases.free)
         announced = {each.address for each in changes.entries if each.takes_away}
         more = [each for each in run.inner if each.takes_away and each.address not in announced]
+        if not planned.entry.unknown and (unshown := [each.address for each in more if each.action == "delete"]):
+            raise Refused(f"{address} would now delete {listed(unshown)}, which the plan did not show. Plan again.")
         more += changes.cascade([*changes.entries, *more]).of(more)
         if reasons := [*run.contents.refusals, *gate.refusals(more, ground.spec.apps, ground.survey.declared.objects)]:
             raise Refused(*reasons)

@@ -4,7 +4,7 @@ That is why a refresh, or an update of another target, changes nothing.
 """
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from kubestrata.apps.ownership import scope_objection
 from kubestrata.apps.saved import FORGOTTEN, INTERRUPTED, PROVIDERS_RELEASE
 from kubestrata.base.data import Object
 from kubestrata.base.errors import ApiError, KubestrataError, Refused
+from kubestrata.base.state import name_of
 from kubestrata.base.waiting import attempts
 from kubestrata.changes import gate
 from kubestrata.changes.changeset import ChangeSet
@@ -40,8 +41,8 @@ class Steps:
     begun: set[str] = field(default_factory=set)
     """The addresses for which the engine has begun a step."""
     has_repaired: bool = False
-    is_registered: bool = False
-    """Whether the engine has answered for every resource. From then on it deletes only what goes for good."""
+    registered: Collection[str] = ()
+    """The URNs of the declared resources, once the engine has answered for all of them."""
     _destruction: ChangeSet | None = None
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -161,16 +162,9 @@ class Steps:
     def _remove_leftovers(self, changes: ChangeSet) -> None:
         """Custom objects go before the releases that may look after them, and what holds others goes last."""
 
-        def turn(entry: Entry) -> int:
-            return (
-                1
-                if not entry.live
-                else 0
-                if not is_built_in(entry.live)
-                else 3
-                if entry.address.startswith(_HOLDERS)
-                else 2
-            )
+        def turn(entry: Entry) -> tuple[bool, bool, bool]:
+            is_custom = bool(entry.live and not is_built_in(entry.live))
+            return not is_custom, bool(entry.live), entry.address.startswith(_HOLDERS)
 
         entries = sorted((each for each in changes.leftovers if each.address not in self.begun), key=turn)
         for entry in entries:
@@ -191,10 +185,10 @@ class Steps:
             if error.status != 404:
                 raise KubestrataError(self.update.changes.masker.message(str(error))) from None
 
-    def before_delete(self, name: str, outputs: Mapping[str, Any]) -> None:
+    def before_delete(self, urn: str, outputs: Mapping[str, Any]) -> None:
         """Lets a deletion through if the gate has passed it, or does so now. For a release, this is the deletion."""
-        address, is_preview = name.removeprefix(FORGOTTEN), self.update.ctx.is_preview
-        changes = self._of_a_destroy() if self._is_destroy(address) else self.update.changes
+        address, is_preview = name_of(urn).removeprefix(FORGOTTEN), self.update.ctx.is_preview
+        changes = self._of_a_destroy() if self._is_destroy(urn, address) else self.update.changes
         entry = (_by_resource(changes) if self._destruction else self.entries).get(address)
         if address.startswith("release/"):
             if entry and entry.action == "delete" and not is_preview:
@@ -219,18 +213,20 @@ class Steps:
         if "/" in name and not survey.ownership.may_rewrite(found):
             raise Refused(f"{name} is not this stack's any more. Run `kubestrata up` again, which leaves it as it is.")
         within = [found["metadata"]["name"]] if found["kind"] == "Namespace" else []
-        entries = [entry, *changes.cascade([*changes.entries, entry]).of([entry], within)]
+        passed = {each.address for each in changes.entries if each.takes_away}
+        following = changes.cascade([*changes.entries, entry]).of([entry], within)
+        entries = [entry, *(each for each in following if each.address not in passed)]
         if reasons := list(gate.refusals(entries, changes.ground.spec.apps, survey.declared.objects)):
             raise Refused(*reasons)
 
-    def _is_destroy(self, address: str) -> bool:
+    def _is_destroy(self, urn: str, address: str) -> bool:
         """The engine does not tell a program that it is destroying, but only then does it delete what is declared."""
         if (
             address == INTERRUPTED
         ):  # an update deletes it too, but only after it has dealt with what the killed run made
             unsaved = (each for each in self.update.survey.adopted if each not in self.begun)
             return not self.update.ctx.is_preview and (any(unsaved) or (bool(self.to_repair) and not self.has_repaired))
-        return self._destruction is not None or (self.is_registered and address in self.update.survey.declared.needs)
+        return self._destruction is not None or (urn in self.registered and address not in self.begun)
 
     def _of_a_destroy(self) -> ChangeSet:
         """Holds the whole destroy against the gate before its first deletion."""

@@ -69,14 +69,10 @@ def test_undoing_every_difference_leaves_none(declared, live):
 
 
 def test_a_manifest_is_read_as_kubernetes_reads_it():
-    class Nothing:
-        def served(self, body):
-            return None
-
     text = (
         "---\n# empty\n---\napiVersion: v1\nkind: X\nmetadata: {name: 7}\nspec: {a: 2026-01-01, b: 12:30, c: =, 1: 1e3}"
     )
-    [found] = objects_in(text, "team", Nothing())
+    [found] = objects_in(text, "team", None)
     assert found["metadata"] == {"name": "7", "namespace": "team"}
     assert found["spec"] == {"a": "2026-01-01", "b": "12:30", "c": "=", "1": 1000}
 

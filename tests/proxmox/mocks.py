@@ -74,9 +74,9 @@ class Warnings(logging.Logger):
 def declare(lab, saved=None, *, absent=(), held=(), environment=None):
     run, spec, hook = Run(), lab.spec, pulumi.ResourceHook
 
-    def remember(name, function):
+    def remember(name, function, *options):
         run.hooks[name] = function
-        return hook(name, function)
+        return hook(name, function, *options)
 
     @pulumi.runtime.test
     def program():

@@ -50,9 +50,10 @@ def test_a_tool_on_path_is_asked_for_its_version_only_when_it_changed(machine, t
     helm = machine.put(machine.bin / "helm", f"#!/bin/sh\necho >> '{tmp_path}/asked'; echo v3.19.0\n".encode())
     assert ensure("helm") == ensure("helm") == helm
     assert (tmp_path / "asked").read_text() == "\n"
-    machine.put(helm, machine.script("v3.2.0"))
-    with pytest.raises(ToolError, match=r"Put helm 3\.18 or newer on PATH"):
-        ensure("helm")
+    for version in ("v3.2.0", "v4.10.0"):
+        machine.put(helm, machine.script(version))
+        with pytest.raises(ToolError, match=r"Put helm 3\.18 or newer, but older than 4\.0, on PATH"):
+            ensure("helm")
 
 
 @pytest.mark.parametrize(
