@@ -42,7 +42,9 @@ class SavedRelease:
         outputs = self.resource.outputs
         if not self.is_the_providers:
             return dict(outputs["input"])
-        return {key: outputs.get(key) for key in ("description", "timeout")} | {"wait": not outputs.get("skipAwait")}
+        return {key: outputs.get(key) or None for key in ("description", "timeout")} | {
+            "wait": not outputs.get("skipAwait")
+        }
 
     @property
     def digest(self) -> str | None:

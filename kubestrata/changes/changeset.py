@@ -6,7 +6,7 @@ from functools import cached_property
 
 from kubestrata.apps.ownership import OWNER, annotations, release_of
 from kubestrata.apps.patches import Originals
-from kubestrata.apps.saved import INTERRUPTED, STAND_IN
+from kubestrata.apps.saved import STAND_IN
 from kubestrata.base.changes import GENERATED, Change
 from kubestrata.base.data import Object, leaves, listed
 from kubestrata.base.errors import NoConsent, Refused, SpecError
@@ -20,7 +20,7 @@ from kubestrata.changes.entry import Entry, Ground
 from kubestrata.changes.objects import ObjectChanges
 from kubestrata.changes.releases import ReleaseChanges
 from kubestrata.changes.repairs import add_repairs
-from kubestrata.changes.strays import stray_objects, stray_releases
+from kubestrata.changes.strays import killed_after, stray_objects, stray_releases
 from kubestrata.drift.apps import Observation
 from kubestrata.helm.manifests import POLICY
 from kubestrata.spec.declare.model import address_of
@@ -78,11 +78,11 @@ class ChangeSet:
 
     def work_out(self) -> None:
         """Fills `entries`. It only reads."""
-        survey, was_killed = self.ground.survey, INTERRUPTED in self.saved
+        survey, since = self.ground.survey, killed_after(self.saved)
         own = [*self.objects.declared(), *self.objects.leaving()]
-        own += stray_objects(survey, self.warnings) if was_killed else []
+        own += stray_objects(survey, since, self.warnings) if since else []
         leaving = [each for each in survey.leaving if each.startswith("release/")]
-        leaving += stray_releases(survey, was_killed=was_killed)
+        leaving += stray_releases(survey, since)
         installed = {each.expected.address: each.expected.owner for each in self.seen.verdicts if each.expected.release}
         self.entries = [*own, *self.releases.entries(own, leaving, installed)]
         kept = self.releases.kept(installed)

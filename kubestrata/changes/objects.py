@@ -40,6 +40,7 @@ class ObjectChanges:
 
     def declared(self) -> list[Entry]:
         items = [item for item in self.ground.survey.declared.objects.values() if item.address not in self.finished]
+        self.ground.survey.reader.require([item.body for item in items])
         return [entry for entry in together(self._entry, [each for each in items if not self._is_quiet(each)]) if entry]
 
     def _is_quiet(self, item: Item) -> bool:

@@ -107,10 +107,9 @@ def _without_a_cluster(session: Session) -> Outcome:
 
 def require_passable(session: Session) -> None:
     """Holds the apps against the gate before the cluster stack writes anything, if the cluster can be asked by then."""
-    if session.spec.cluster.kubeconfig or not saved_addresses(session.stack("apps").snapshot()):
-        return
     try:
-        plan_apps(session, Orders(), thorough=False)
+        if not session.spec.cluster.kubeconfig and saved_addresses(session.stack("apps").snapshot()):
+            plan_apps(session, Orders(), thorough=False)
     except NoConsent:
         raise
     except KubestrataError:

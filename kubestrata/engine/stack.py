@@ -21,7 +21,7 @@ from kubestrata.base.errors import KubestrataError
 from kubestrata.base.masking import Masker
 from kubestrata.base.sdk import QuickStack
 from kubestrata.base.secrets import CONFIG_NAMESPACE, Secrets
-from kubestrata.base.state import DELETION_HOOK, Snapshot
+from kubestrata.base.state import DELETION_HOOK, Snapshot, name_of
 from kubestrata.engine.backend import StoredStack
 from kubestrata.engine.environment import ensure_passphrase, project_settings
 from kubestrata.engine.events import Listener, Outcome, with_values
@@ -108,16 +108,19 @@ class Stack:
         with contextlib.suppress(KubestrataError):  # a cloud backend objects when nothing is running
             self.saved.pulumi("cancel", "--yes")
         with self.edited_state() as deployment:
-            if self.name.endswith("-apps") and not any(
-                each["urn"].endswith(f"::{INTERRUPTED}") for each in deployment["resources"]
-            ):
+            is_marked = any(name_of(each["urn"]) == INTERRUPTED for each in deployment["resources"])
+            if self.name.endswith("-apps") and not is_marked:
                 kind, project = "kubestrata:apps:Interrupted", project_settings(self.project)["name"]
-                mark = {
-                    "urn": f"urn:pulumi:{self.name}::{project}::{kind}::{INTERRUPTED}",
-                    "type": kind,
-                    "custom": False,
-                }
-                deployment["resources"].append(mark | {"resourceHooks": {"BeforeDelete": [DELETION_HOOK]}})
+                written = deployment["manifest"]["time"] if deployment["resources"] else ""
+                deployment["resources"].append(
+                    {
+                        "urn": f"urn:pulumi:{self.name}::{project}::{kind}::{INTERRUPTED}",
+                        "type": kind,
+                        "custom": False,
+                        "outputs": {"written": written},
+                        "resourceHooks": {"BeforeDelete": [DELETION_HOOK]},
+                    }
+                )
 
     def _run(self, verb: Callable[..., object], orders: Orders, variables: Mapping[str, str], **more: Any) -> Outcome:
         outcome, usual, applying = Outcome(), self.workspace.env_vars, verb is not QuickStack.preview

@@ -1,6 +1,9 @@
 """Surveys Proxmox before any resource is declared."""
 
 import os
+import threading
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from kubestrata.base.channel import ProgramReport, cli_orders, tell_cli
@@ -38,10 +41,25 @@ def survey_vms(ctx: Situation) -> "VmSurvey | None":
     return found
 
 
-def before_delete(ctx: Situation, address: str) -> None:
-    """Only a destroy deletes the command, and it does so before the VMs. So that is where all of them are judged."""
-    from kubestrata.proxmox.survey import require_deletable
+@dataclass
+class DeletionGate:
+    """Judges each of the engine's deletions of a VM or of the command."""
 
-    require_deletable(
-        ctx.spec, ctx.secrets, ctx.saved, address.removeprefix("vm/") if address.startswith("vm/") else None
-    )
+    ctx: Situation
+    planned: Collection[str] = ()
+    """The nodes whose VMs this update is known to delete."""
+    _is_passed: bool = False
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def __call__(self, address: str) -> None:
+        """Any other deletion is part of a destroy, which is judged as a whole before its first VM goes."""
+        from kubestrata.proxmox.survey import require_deletable
+
+        ctx, name = self.ctx, address.removeprefix("vm/")
+        if name in self.planned:
+            return require_deletable(ctx.spec, ctx.secrets, ctx.saved, name)  # its id may have changed hands since
+        with self._lock:
+            if not self._is_passed:
+                require_deletable(ctx.spec, ctx.secrets, ctx.saved)
+                self._is_passed = True
+        return None

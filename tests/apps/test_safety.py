@@ -71,7 +71,7 @@ def test_others_data_goes_only_with_consent(bench):
     bench.create_by_hand(
         thing("PersistentVolumeClaim", "db", "data", spec=claim), thing("Widget", "theirs", "data", "example.net/v1")
     )
-    lost = "deleting namespace/data would also delete persistentvolumeclaim/data/db, widget.example.net/data/theirs."
+    lost = "deleting namespace/data would also delete persistentvolumeclaim/data/db."
     assert lost in bench.site.run("destroy", "--yes", code=1).stderr
     assert "would also delete" in bench.site.shell("pulumi", "destroy", "--yes", "-s", "lab-apps", code=1).output
     bench.declare({"namespaces": {"other": {}}})

@@ -31,7 +31,11 @@ def is_alive(process):
 
 
 def start(bench, *arguments, **streams):
-    streams = {"stderr": subprocess.DEVNULL} | streams
+    # The tests may run under nohup.
+    streams = {
+        "stderr": subprocess.DEVNULL,
+        "preexec_fn": lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    } | streams
     return subprocess.Popen(
         bench.site.argv(*arguments), cwd=bench.site.root, env=bench.site.environment, text=True, **streams
     )

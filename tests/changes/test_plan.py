@@ -85,7 +85,7 @@ def test_values_are_shown_and_only_the_secret_ones_masked(bench, monkeypatch):
         "secret/shown/keys": ("update", "release/shown/web", {"data.ca": ("[secret]", "[generated anew]")}),
     }
     text, markdown = (bench.site.run("plan", "--only", "apps", "--format", form) for form in ("text", "markdown"))
-    assert "  ~ update release/shown/web\n      ~ revision: 1 → 2\n" in text.stdout
+    assert "  ~ update release/shown/web\n      ? Unknown: its chart looks at the cluster, which gains" in text.stdout
     assert "      ~ update secret/shown/keys\n          ~ data.ca: [secret] → [generated anew]\n" in text.stdout
     assert "generates 2 values anew, as on each upgrade: " in text.stderr
     assert "<details><summary><code>~ update release/shown/web</code></summary>" in markdown.stdout

@@ -218,7 +218,7 @@ def test_secrets_stay_out_of_findings(scene):
     found = scene.findings()
     assert len(found) == 5
     assert sorted({str(value) for each in found.values() for value in (each.declared, each.live)}) == [
-        "None", "[secret]", "other", "pause",
+        "None", "[secret]", "https://u:[secret]@db", "other", "pause",
     ]  # fmt: skip
 
 

@@ -57,7 +57,7 @@ def test_chart_edits_upgrade_but_spare_autoscaled_replicas_and_self_managed_rele
     releases["flux"]["install_only"] = True
     del releases["operator"]["values"]
     bench.declare(apps)
-    assert "3 changes" in bench.up().stdout
+    assert "4 changes" in bench.up().stdout
     assert bench.values("shop", "web")["origin"] == "edited"
     assert bench.get("configmap/shop/web-post-upgrade")
     assert bench.get("crd/terraforms.infra.contrib.fluxcd.io")["spec"]["names"]["shortNames"] == ["tf"]
@@ -107,6 +107,7 @@ def kill_up_when(bench, condition):
 
 def test_releases_left_pending_by_a_kill_are_recovered(bench):
     """No pod ever starts here, so Helm is still waiting when it is killed."""
+    edit(bench.site.root / "Pulumi.yaml", "name: site", "name: killed")  # or the other tests' objects would be ours
     bench.declare({"releases": {"old": probe("killed")}})
     bench.site.up()
     waiting = {name: probe("killed", values={"replicas": 1}) for name in ("old", "new")}

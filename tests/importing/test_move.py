@@ -1,27 +1,24 @@
 """The move of an apps layer that real OpenTofu built on a real API server."""
 
-import inspect
 import json
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
-from pulumi_kubernetes.helm.v3 import ReleaseArgs
 
-from components.releases import UNSET
 from kubestrata.apps.ownership import OWNER, Ownership
 from kubestrata.apps.record import AppsRecord
 from kubestrata.apps.survey import AppsSurvey
+from kubestrata.base.channel import Orders
 from kubestrata.base.errors import Refused
 from kubestrata.base.secrets import Secrets
 from kubestrata.drift.adoption import settle_adoptions
-from kubestrata.engine.apps import plan_adoption
+from kubestrata.engine.apps import plan_apps
 from kubestrata.engine.session import Session
 from kubestrata.importing.move import make_draft
 from kubestrata.kube.client import Kube
 from kubestrata.kube.live import LiveObjects
-from kubestrata.providers.adopted_release import AdoptedReleaseProvider
 from kubestrata.spec.declare.section import declare
 from kubestrata.spec.load import load
 from kubestrata.spec.project import Project
@@ -123,7 +120,7 @@ def test_what_differs_is_named_and_nothing_is_adopted(moved, monkeypatch):
         kube.patch(WEB.replace("web", "local"), {"spec": {"replicas": 0}})
         try:
             with pytest.raises(Refused) as refusal:
-                plan_adoption(Session.open(Project(root), "lab"))
+                plan_apps(Session.open(Project(root), "lab"), Orders())
         finally:
             kube.patch(WEB.replace("web", "local"), {"spec": {"replicas": 1}})
             for file, text in originals.items():
@@ -133,7 +130,7 @@ def test_what_differs_is_named_and_nothing_is_adopted(moved, monkeypatch):
         "clusterrole/new": [],
         "secret/shop/login": ['data.password: "[secret]" in the file, "[secret]" live'],
         "storageclass/fast": ['parameters.fs_type: "ext4" in the file, "xfs" live'],
-        "deployment/shop/web": ['spec.template.spec.nodeSelector: nothing in the file, "[secret]" live'],
+        "deployment/shop/web": ['spec.template.spec.nodeSelector: nothing in the file, {"disk": "ssd"} live'],
         "release/shop/local": [
             "the chart's templates/hooks.yaml is another",
             "the chart's default origin is another",
@@ -188,14 +185,16 @@ def test_the_move_changes_nothing_and_later_edits_work_as_usual(tofu, moved):
         assert marker not in moved.said.output + stored.output
 
 
-def test_later_on_only_what_is_unclaimed_and_the_same_is_adopted(bench):
+def test_after_a_failed_first_up_only_what_is_unclaimed_and_the_same_is_adopted(bench):
     def survey(*objects, patches=()):
         bench.declare({"adopted": True, "manifests": {"all": {"objects": list(objects), "patches": list(patches)}}})
         project = Project(bench.site.root)
         spec = load(project, "lab")
         with Kube(bench.plane.kubeconfig) as kube:
             declared, ownership = declare(spec.apps, spec.root, spec.scope), Ownership("site/lab", ())
-            found = AppsSurvey(LiveObjects(kube), spec.apps, declared, ["clusterrole/saved"], AppsRecord(), ownership)
+            found = AppsSurvey(
+                LiveObjects(kube), spec.apps, declared, ["clusterrole/saved"], AppsRecord(), ownership, adopting=True
+            )
             found.run()
             settle_adoptions(spec, Secrets("lab"), found)
         return found
@@ -208,20 +207,6 @@ def test_later_on_only_what_is_unclaimed_and_the_same_is_adopted(bench):
     assert found.declared.objects["deployment/default/scaled"].body["spec"]["replicas"] == 5
     with pytest.raises(Refused, match="belongs to other/lab"):
         survey(thing("ConfigMap", "claimed"))
-
-
-def test_a_release_that_is_removed_while_its_stand_in_is_saved_is_uninstalled(bench):
-    bench.tool("helm", "install", "brief", "./charts/probe")
-    AdoptedReleaseProvider().delete("default/brief", {"kubeconfig": bench.plane.kubeconfig})
-    assert "brief" not in bench.releases()
-
-
-def test_the_stand_in_knows_every_switch_of_the_provider():
-    """One that it lacked would be a difference, and so an upgrade."""
-    given = {"allowNullValues", "atomic", "disableCRDHooks", "disableWebhooks", "replace", "resetValues", "skipAwait"}
-    parameters = inspect.signature(ReleaseArgs).parameters.items()
-    switches = {name.replace("_", "") for name, each in parameters if "bool" in str(each.annotation)}
-    assert switches == {name.lower() for name in (*UNSET, *given, "waitForJobs")} - {"keyring"}
 
 
 def test_before_the_nodes_are_adopted_the_plan_lists_the_apps_from_the_file(site):
@@ -237,5 +222,5 @@ def test_before_the_nodes_are_adopted_the_plan_lists_the_apps_from_the_file(site
             "apps": apps,
         },
     )
-    changes = plan_adoption(Session.open(Project(site.root), "lab")).changes
-    assert [(each.address, each.action) for each in changes] == [("namespace/a", "adopt")]
+    changes = site.plan("--only", "apps")["changes"]
+    assert [(each["address"], each["action"]) for each in changes] == [("namespace/a", "adopt")]

@@ -107,6 +107,9 @@ def test_vms_open_unchanged(release, tmp_path):
     if not makers_plugin("proxmoxve"):
         pytest.skip("the maker's proxmoxve plugin is not installed; `pulumi plugin install` gets it (docs/proxmox.md)")
     with world(tmp_path, RELEASED / release / "vms") as rec:
+        before = resources(rec)
+        refusal = rec.site.shell("pulumi", "destroy", "--yes", "--skip-preview", "-s", "rec-cluster", code=1).output
+        assert ("`cluster.allow_delete: [vm/" in refusal, resources(rec)) == (True, before)
         upgrade(rec, "--only", "cluster")
 
 

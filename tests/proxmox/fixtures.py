@@ -66,5 +66,6 @@ def any_lab(request, plugin, site):
     if ca_file := settings["proxmox"].get("ca_file"):
         site.write(ca_file, (file.parent / ca_file).read_text())
     site.write("__main__.py", program.MAIN)
-    yield Lab(site, token=REAL_TOKEN or pytest.fail("export PROXMOX_VE_API_TOKEN"), **settings)
+    yield (lab := Lab(site, token=REAL_TOKEN or pytest.fail("export PROXMOX_VE_API_TOKEN"), **settings))
+    lab.edit({"allow_delete": [f"vm/{name}" for name in lab.vms()]})
     site.run("destroy", "--yes")

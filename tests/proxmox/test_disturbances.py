@@ -164,6 +164,7 @@ def test_an_empty_proxmox_and_the_least_privileges_are_enough(engine_lab, pve):
     plan = json.loads(lab.site.shell("pulumi", "preview", "-s", "lab-cluster", "--json").stdout)
     assert list(plan["changeSummary"]) == ["same"]
 
+    lab.edit({"allow_delete": [f"vm/web-{n}" for n in (1, 2, 3)]})
     lab.site.run("destroy", "--yes")
     assert (pve.guests, pve.storages["local"].files) == ({}, {})
 

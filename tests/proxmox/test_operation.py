@@ -39,6 +39,7 @@ def test_edits_change_just_what_they_name(any_lab, monkeypatch):
     lab.edit({"nodes.web-2.vm.disk": 8})
     assert "Declare disk: 9Gi or more" in lab.site.shell("pulumi", "up", "-fys", "lab-cluster", code=1).output
 
+    lab.edit({"allow_delete": ["vm/web-1", "vm/web-2"]})
     lab.site.run("destroy", "--yes")
     assert lab.vms() == {}
 

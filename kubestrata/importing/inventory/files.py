@@ -22,7 +22,7 @@ from ansible.parsing.vault import EncryptedString, is_encrypted
 from ansible.plugins.inventory import ini, yaml
 
 from kubestrata.base.errors import KubestrataError, SpecError
-from kubestrata.importing.inventory.listing import OLD_NAMES, VAULTED, Entry, Listing
+from kubestrata.importing.inventory.listing import OLD_NAMES, VAULTED, Listed, Listing
 from kubestrata.spec import reader
 from kubestrata.spec.cluster import MAX_NODES
 from kubestrata.spec.text import read_text
@@ -105,12 +105,12 @@ def read_listing(path: Path) -> Listing:
         above = [each.name for each in group.get_ancestors()]
         files = _variable_files(base / "group_vars", group.name, loader)
         hosts = [str(host.name) for host in group.get_hosts()]
-        groups[str(group.name)] = Entry(_plain(group.vars), files, sorted(map(str, above)), hosts)
+        groups[str(group.name)] = Listed(_plain(group.vars), files, sorted(map(str, above)), hosts)
     entries = {}
     for name, host in data.hosts.items():
         own = {key: value for key, value in host.vars.items() if key not in ("inventory_file", "inventory_dir")}
         inside = [str(group.name) for group in sort_groups(host.get_groups())]
-        entries[str(name)] = Entry(_plain(own), _variable_files(base / "host_vars", name, loader), inside, [])
+        entries[str(name)] = Listed(_plain(own), _variable_files(base / "host_vars", name, loader), inside, [])
     for kind, known in (("group", groups), ("host", entries)):
         for unused in sorted((base / f"{kind}_vars").glob("[!.]*")):
             if unused.name not in known and unused.stem not in known:

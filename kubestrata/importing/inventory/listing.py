@@ -22,7 +22,7 @@ VAULTED = "\0vaulted"
 
 
 @dataclass(frozen=True)
-class Entry:
+class Listed:
     """A host or a group."""
 
     inline: dict[str, Any]
@@ -36,8 +36,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Listing:
-    hosts: dict[str, Entry]
-    groups: dict[str, Entry]
+    hosts: dict[str, Listed]
+    groups: dict[str, Listed]
     """In Ansible's order of precedence, lowest first."""
     left: list[tuple[str, str]]
 
@@ -67,5 +67,5 @@ def listing_of(path: Path) -> Listing:
     answer = json.loads(done.stdout)
     if "error" in answer:
         raise KubestrataError(answer["error"])
-    hosts, groups = ({name: Entry(**entry) for name, entry in answer[key].items()} for key in ("hosts", "groups"))
+    hosts, groups = ({name: Listed(**entry) for name, entry in answer[key].items()} for key in ("hosts", "groups"))
     return Listing(hosts, groups, [(what, why) for what, why in answer["left"]])

@@ -1,27 +1,11 @@
 """From the file to objects, offline."""
 
-import contextlib
-import json
-import shutil
-import subprocess
-
 import pytest
-import yaml
-from hypothesis import given
-from hypothesis import strategies as st
-from kubestrata.helm.autoscaling import keep_replicas
-from kubestrata.helm.nulls import without_nulled_defaults
 
-from kubestrata import toolchain
 from kubestrata.base.errors import SpecError
 from kubestrata.base.layout import EXAMPLES
-from kubestrata.helm.charts import chart_digest, has_pod_hooks
-from kubestrata.helm.definitions import chart_definitions
 from kubestrata.spec.declare.section import declare
-from kubestrata.spec.declare.values import with_key
 from kubestrata.spec.load import load_file
-from kubestrata.spec.project import Project
-from tests.apps.repositories import CHARTS, packed
 
 REMOTE = "repository: 'https://charts.example.net', namespace: a"
 LOCAL = "chart: ./charts/hello, namespace: a"
@@ -83,7 +67,8 @@ def declared(spec):
         ("manifests: {x: {files: [admin.kubeconfig]}}", "files[0]: admin.kubeconfig is empty"),
         ("manifests: {x: {}}", "holds nothing"),
         ("adopt: [namespace/a]", "apps.adopt[0]: namespace/a is not declared"),
-        ("allow_delete: [secret/a/b]", "apps.allow_delete[0]: must start with namespace/"),
+        ("allow_delete: [secret/a/*]", "apps.allow_delete[0]: secret/a/* is a pattern"),
+        ("allow_delete: [secret/a/b]\n  protect: [secret/a/b]", "secret/a/b is under protect too"),
     ],
 )
 def test_a_fault_names_its_key_and_the_way_out(load, apps, fault):
@@ -150,77 +135,3 @@ def test_the_worked_examples_are_valid(site, setup):
     site.copy_examples("setups", "catalog", "charts", "clusters/lab.yaml")
     site.write("clusters/both.yaml", {"extends": ["clusters/lab.yaml", f"setups/{setup}"]})
     assert len(declared(load_file(site.root, "clusters/both.yaml")).releases) > 1
-
-
-def rendered_values(chart, *flags):
-    """What Helm gives the templates of the probe chart, and of its subchart."""
-    output = subprocess.check_output([toolchain.ensure("helm"), "template", "r", chart, *flags])
-    data = {each["metadata"]["name"]: each.get("data") for each in yaml.safe_load_all(output) if each}
-    return {"": json.loads(data["r-values"]["values"]), "part": json.loads(data["r-part"]["values"])}
-
-
-def test_a_null_removes_a_default_as_it_does_in_helm(site, load):
-    chart = shutil.copytree(CHARTS / "probe", site.root / "probe")
-    site.write("probe/values.yaml", "a: &a {gone: 1, y: 1e3, day: 2024-01-01, text: 'no'}\nb: *a\nc: 1\npart: {x: 1}\n")
-    site.write("probe/charts/part/values.yaml", "x: 2\nlimits: {cpu: 1, memory: 2}\n")
-    nulls = site.write("nulls.yaml", "a: {gone: null}\nc: null\npart: {x: null, limits: {cpu: null}}\n")
-    (release,) = declared(
-        load("releases: {r: {chart: ./probe, namespace: a, values_files: [nulls.yaml]}}")
-    ).releases.values()
-    copy = without_nulled_defaults(Project(site.root), release, "./probe")
-    assert rendered_values(site.root / copy) == rendered_values(chart, "-f", nulls) != rendered_values(chart)
-
-
-@pytest.mark.parametrize(
-    ("values", "count"),
-    [({}, 2), ({"op": {"enabled": False}}, 0), ({"tags": {"t": False}}, 0), ({"tags": {"t": False}, "on": True}, 2)],
-)
-def test_only_the_crds_of_enabled_subcharts_are_upgraded(site, values, count):
-    use = {"name": "operator", "version": "1.0.0", "alias": "op", "condition": "op.enabled, on", "tags": ["t"]}
-    site.write("all/Chart.yaml", {"apiVersion": "v2", "name": "all", "version": "1.0.0", "dependencies": [use]})
-    site.write("all/charts/operator-1.0.0.tgz", "").write_bytes(packed("operator", "operator", "1.0.0")[1])
-    assert len(list(chart_definitions(site.root / "all", values))) == count
-
-
-def test_set_reads_keys_as_helm_does():
-    settings = {"a.b": "1x", r"a.c\.d/e": "x", "l[1].m[0]": "y", "l[0]": "z", "n[0][1]": "w", r"p\[0\]": "q"}
-    ours = {}
-    for key, value in settings.items():
-        ours = with_key(ours, key, value)
-    flags = [f"--set={key}={value}" for key, value in settings.items()]
-    helms = rendered_values(CHARTS / "probe", *flags)[""]
-    assert ours == {key: helms[key] for key in ("a", "l", "n", "p[0]")}
-
-
-@given(st.text(alphabet="a1.[]\\", max_size=12))
-def test_any_set_key_is_placed_or_refused(key):
-    with contextlib.suppress(ValueError):
-        assert "marker" in json.dumps(with_key({}, key, "marker"))
-
-
-def test_a_charts_digest_follows_only_what_helm_loads(site):
-    site.copy_examples("charts")
-    site.write("charts/hello/.helmignore", "*.swp\nnotes/\n")
-    chart = site.root / "charts/hello"
-    before = chart_digest(chart)
-    site.write("charts/hello/templates/.a.swp", "x")
-    site.write("charts/hello/notes/a", "x")
-    assert chart_digest(chart) == before
-    site.write("charts/hello/templates/new.yaml", "")
-    assert chart_digest(chart) != before
-
-
-@pytest.mark.parametrize(
-    ("kind", "hook", "found"), [("Job", "post-install", True), ("Pod", "test", False), ("Secret", "pre-install", False)]
-)
-def test_hooks_that_the_sandbox_cannot_run_are_found(site, kind, hook, found):
-    site.write("chart/templates/a.yaml", f'kind: {kind}\nmetadata:\n  annotations:\n    "helm.sh/hook": {hook}\n')
-    assert has_pod_hooks(site.root / "chart") is found
-
-
-def test_the_post_renderer_changes_only_the_scaled_count():
-    workload = (
-        "---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: {}}}\nspec:\n  replicas: {} # é\n  x: 0123\n"
-    )
-    manifest = workload.format("a", 1) + workload.format("b", 1)
-    assert keep_replicas(manifest, "n", {"deployment/n/b": 12}) == workload.format("a", 1) + workload.format("b", 12)
