@@ -86,7 +86,7 @@ def _key(change: Change) -> str:
 
 
 def _digests(change: Change) -> dict[str, str]:
-    """A chart may put the time into a value too. Its new values are held by the release's own chart and values."""
-    values = {each.field: [each.old, None if change.release else each.new] for each in change.diff}
+    """A chart may put the time into a value too. So its objects' values are held by the release's chart and values."""
+    values = {each.field: None if change.release else [each.old, each.new] for each in change.diff}
     texts = {name: json.dumps(pair, sort_keys=True) for name, pair in (dict.fromkeys(change.fields) | values).items()}
     return {name: hashlib.sha256(text.encode()).hexdigest()[:12] for name, text in texts.items()}

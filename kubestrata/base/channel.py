@@ -80,12 +80,12 @@ class Channel:
         return {VARIABLE: json.dumps(asdict(replace(self, orders=replace(self.orders, approval=None))), default=str)}
 
     def report(self) -> ProgramReport:
-        told: dict[str, Any] = {"python_values": {}, "changes": []}
-        file = self.folder / "report"
+        told: dict[str, Any] = {"python_values": {}}
+        file, changes = self.folder / "report", list[Any]()
         for facts in map(json.loads, file.read_text().splitlines() if file.exists() else ()):
-            values, changes = told["python_values"] | facts.get("python_values", {}), facts.get("changes", [])
-            told |= facts | {"python_values": values, "changes": told["changes"] + changes}
-        return TypeAdapter(ProgramReport).validate_python(told)
+            told |= facts | {"python_values": told["python_values"] | facts.get("python_values", {})}
+            changes += facts.get("changes", ())
+        return TypeAdapter(ProgramReport).validate_python(told | {"changes": changes} if changes else told)
 
 
 def to_cli() -> Channel | None:

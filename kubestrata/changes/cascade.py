@@ -71,7 +71,7 @@ class Cascade:
                 else:
                     yield Entry(address_of(volume), "delete", goes_with=claim, live=volume)
         for each in filter(_reclaims, entries):
-            yield Entry(each.address, "delete", goes_with=each, live=each.live)
+            yield Entry(address_of(each.live or {}), "delete", goes_with=each, live=each.live)
 
     @cached_property
     def _all_volumes(self) -> list[Object]:

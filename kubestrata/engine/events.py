@@ -144,7 +144,9 @@ class Listener:
             self.status(f"{action} {change.address}")
 
     def _diagnostic(self, event: events.DiagnosticEvent) -> None:
-        text = self.masker.message(_COLOUR.sub("", event.message).strip())
+        text = _COLOUR.sub("", event.message).strip()
+        if "refused: " not in text:  # a refusal quotes no value, and its addresses must stay whole
+            text = self.masker.message(text) if "kubernetes:" in (event.urn or "") else self.masker.text(text)
         if text.startswith(_EXPECTED):
             return
         # After an error the engine may interrupt the program, which then prints a useless traceback.

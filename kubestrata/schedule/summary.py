@@ -20,15 +20,15 @@ _URGENCY = {"delete": 0, "replace": 0, "create": 2, "run": 2}
 _CUT = "\n\n(The rest is cut off. `--format text` prints it all.)"
 
 
-def render(results: Results, form: str, *, full: bool = False) -> str:
+def render(results: Results, form: str, *, full: bool = False, colour: bool = False) -> str:
     if form == "markdown":
         return shortened(as_markdown(results), _SUMMARY_LIMIT)
-    return json.dumps(results.as_json(), indent=2) if form == "json" else as_text(results, full=full)
+    return json.dumps(results.as_json(), indent=2) if form == "json" else as_text(results, full=full, colour=colour)
 
 
-def as_text(results: Results, *, full: bool = False) -> str:
+def as_text(results: Results, *, full: bool = False, colour: bool = False) -> str:
     parts = [wording.as_text(results.reports)] if results.reports else []
-    parts += [f"Plan of {name}:\n{plan.as_text(full=full)}" for name, plan in results.plans.items()]
+    parts += [f"Plan of {name}:\n{plan.as_text(full=full, colour=colour)}" for name, plan in results.plans.items()]
     parts += [f"error: {name}: {cause}" for name, cause in results.failures]
     return "\n\n".join(part.rstrip() for part in parts)
 

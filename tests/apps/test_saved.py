@@ -7,7 +7,7 @@ from kubestrata.helm.charts import chart_digest
 from kubestrata.helm.revisions import Revision
 from tests.support.state import resource
 
-COPY = ""  # what 0.1.0 called its copy of the chart below, for the first values
+COPY = "./.kubestrata/.charts/6942213ae63e"  # what 0.1.0 called its copy of the chart below, for the first values
 SIGNED = "kubestrata site/lab: chart 0123456789ab"
 
 

@@ -77,10 +77,11 @@ def claim(pve):
     put(pve.guests[201].config, scsi4="ceph:vm-9999-pvc-1,size=1G")
 
 
+WITHOUT_DISK = {"node_pools.web.vm": {}, "node_pools.web.count": 1, "allow_delete": ["vm/web-2"]}
 LIVE = {
     "shrink": ({"nodes.web-1.vm.disk": 31}, None, "scsi0 of web-1 cannot shrink to 31Gi. Declare disk: 32Gi or more"),
     "grown by hand": ({}, grow, "Declare disks.scsi1.size: 13Gi or more"),
-    "disk removed": ({"node_pools.web.vm": {}, "node_pools.web.count": 1}, None, "qm set 201 --delete scsi1"),
+    "disk removed": (WITHOUT_DISK, None, "qm set 201 --delete scsi1"),
     "foreign disk": ({"nodes.web-1.vm.disk": 40}, claim, "does not declare (scsi4)"),
     "new id": ({"nodes.web-1.vm.id": 300}, None, "web-1 is VM 201"),
     "fixed extra": ({"nodes.web-1.vm.extra.amd_sev.type": "es"}, None, "extra.amd_sev.type of web-1 is fixed"),
@@ -113,7 +114,7 @@ def test_a_vm_that_a_refresh_dropped_is_still_missed(lab, pve, saved):
 
 
 def test_a_detached_disk_may_leave_the_file(lab, pve, saved):
-    lab.edit({"node_pools.web.vm": {}, "node_pools.web.count": 1})
+    lab.edit(WITHOUT_DISK)
     del pve.guests[201].config["scsi1"]
     assert [disk["interface"] for disk in declare(lab, saved).inputs["vm/web-1"]["disks"]] == ["scsi0"]
 

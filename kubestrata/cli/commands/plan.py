@@ -48,7 +48,7 @@ def command(
         if name or settings or out:
             raise click.UsageError("NAME, --set and --out are for one cluster. Leave them out, or --all.")
         results = _preview_all(project, only)
-        result(render(results, form, full=full))
+        result(render(results, form, full=full, colour=wants_colour()))
         return results.exit_code if detailed_exitcode or results.errors else 0
     if out:
         require_room(out)
