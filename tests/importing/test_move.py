@@ -16,6 +16,7 @@ from kubestrata.base.secrets import Secrets
 from kubestrata.drift.adoption import settle_adoptions
 from kubestrata.engine.apps import plan_apps
 from kubestrata.engine.session import Session
+from kubestrata.helm.revisions import MARK
 from kubestrata.importing.move import make_draft
 from kubestrata.kube.client import Kube
 from kubestrata.kube.live import LiveObjects
@@ -78,7 +79,7 @@ def census(bench):
     return {
         (each["kind"], each["metadata"].get("namespace"), each["metadata"]["name"]): (
             each["metadata"]["uid"],
-            each["metadata"].get("labels"),
+            {key: value for key, value in each["metadata"].get("labels", {}).items() if key != MARK},
             {key: value for key, value in each.items() if key not in ("metadata", "status", "subjects")},
         )
         for each in found

@@ -93,7 +93,11 @@ LIVE = {
     "host down": ({}, lambda pve: put(pve.hosts["pve2"], online=False), "web-2 is on the Proxmox host pve2"),
     "vm key removed": ({"node_pools.web.count": 1, "nodes.web-2.ip": "127.0.1.12"}, None, "has lost its vm"),
     "section removed": ({"proxmox": None, "node_pools": None, "nodes.a.ip": "127.0.1.9"}, None, "vm/web-1, vm/web-2"),
-    "successor impossible": ({"nodes.web-1.generation": 2, "proxmox.template": "gone"}, None, "no template gone"),
+    "successor impossible": (
+        {"nodes.web-1.generation": 2, "proxmox.template": "gone", "allow_delete": ["vm/web-1"]},
+        None,
+        "no template gone",
+    ),
 }
 
 

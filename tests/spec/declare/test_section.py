@@ -68,7 +68,7 @@ def declared(spec):
         ("manifests: {x: {}}", "holds nothing"),
         ("adopt: [namespace/a]", "apps.adopt[0]: namespace/a is not declared"),
         ("allow_delete: [secret/a/*]", "apps.allow_delete[0]: secret/a/* is a pattern"),
-        ("allow_delete: [secret/a/b]\n  protect: [secret/a/b]", "secret/a/b is under protect too"),
+        ("allow_delete: [secret/a/b], protect: [secret/a/b]", "secret/a/b is under protect too"),
     ],
 )
 def test_a_fault_names_its_key_and_the_way_out(load, apps, fault):
