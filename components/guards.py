@@ -1,19 +1,20 @@
-"""The hooks of the apps stack, which hand each of the engine's steps to `Steps`."""
+"""The hooks of the apps stack, which hand each of the engine's steps to `Steps` or `Deletions`."""
 
 import pulumi
 
 from components.hooks import hook
 from kubestrata.base.state import DELETION_HOOK
+from kubestrata.updates.deletions import Deletions
 from kubestrata.updates.steps import Steps
 
 
 class Guards:
     def __init__(self, steps: Steps) -> None:
-        self._steps = steps
+        self._steps, self.deletions = steps, Deletions(steps)
         self._creation = hook("check-owner", lambda step: steps.before_create(step.name, step.new_inputs or {}))
         self._update = hook("note-update", lambda step: steps.before_update(step.name))
         self.deletion = hook(
-            DELETION_HOOK, lambda step: steps.before_delete(step.urn, step.old_outputs or {}), in_preview=True
+            DELETION_HOOK, lambda step: self.deletions.before(step.urn, step.old_outputs or {}), in_preview=True
         )
 
     def of(self, address: str) -> pulumi.ResourceHookBinding:

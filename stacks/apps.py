@@ -26,6 +26,7 @@ from kubestrata.kube.live import LiveObjects
 from kubestrata.updates import readback
 from kubestrata.updates.approval import require_approved
 from kubestrata.updates.apps import AppsUpdate, work_out
+from kubestrata.updates.deletions import Deletions
 from kubestrata.updates.steps import Steps
 from stacks.context import Context, qualified, saved_state_if_any
 from stacks.extensions import run_extensions
@@ -54,7 +55,7 @@ def build(ctx: Context) -> None:
         item = declared.objects.get(address)
         ctx.resources[address] = objects.add(item, after) if item else releases.add(declared.releases[address], after)
     others = [*upkeep.let_go(steps), *filter(None, [upkeep.repair(steps, ctx.resources)])]
-    _finish(ctx, steps, objects, [*ctx.resources.values(), *others])
+    _finish(ctx, guards.deletions, objects, [*ctx.resources.values(), *others])
     guards.cover_extensions(ctx.provider)
     run_extensions(ctx, () if orders.empty_apps else ctx.spec.apps.python)
 
@@ -92,12 +93,12 @@ def _cluster(ctx: Context) -> tuple[str, bool]:
     return kubeconfig, bool(outputs.get("sandbox"))
 
 
-def _finish(ctx: Context, steps: Steps, objects: Objects, resources: list[pulumi.Resource]) -> None:
+def _finish(ctx: Context, deletions: Deletions, objects: Objects, resources: list[pulumi.Resource]) -> None:
     """Reads the changes back once the resources are in place. A preview skips that and keeps the saved outputs."""
-    survey = steps.update.survey
+    steps, survey = deletions.steps, deletions.steps.update.survey
     # A URN is known even for a resource that `--target` passes over, and an id is not.
     registered = pulumi.Output.all(*(each.urn for each in resources)).apply(
-        lambda urns: setattr(steps, "registered", set(urns))
+        lambda urns: setattr(deletions, "registered", set(urns))
     )
     if ctx.is_preview:
         texts: Any = [ctx.saved.outputs(HOLDER).get(name) for name in (PLAIN, SECRET)]

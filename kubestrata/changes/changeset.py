@@ -63,6 +63,11 @@ class ChangeSet:
     def releases(self) -> ReleaseChanges:
         return ReleaseChanges(self.ground, self.creations, self.ground.survey.reader)
 
+    @cached_property
+    def by_resource(self) -> dict[str, Entry]:
+        """The entries that stand for a resource, once they are worked out."""
+        return {each.address: each for each in self.entries if not each.release and not each.goes_with}
+
     @property
     def shown(self) -> list[Change]:
         return [each.shown(self.ground.spec.stack("apps")) for each in self.entries]

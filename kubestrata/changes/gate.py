@@ -11,6 +11,8 @@ from kubestrata.spec.declare.kinds import holds_data
 from kubestrata.spec.declare.model import CRD, group_of
 from kubestrata.spec.drift import matches
 
+HOLDERS = ("namespace/", f"{CRD.lower()}/")
+"""Deleting one of these deletes objects that it does not own."""
 _SHOWN = 5
 
 
@@ -51,9 +53,7 @@ def unconsented(entries: list[Entry], apps: Apps) -> list[Entry]:
 
 def emptied(apps: Apps, entries: list[Entry]) -> Iterator[str]:
     """An `apps:` with nothing in it is more often a slip of indentation or a failed merge than a wish."""
-    if apps.model_copy(update=dict.fromkeys(("adopt", "allow_delete", "protect"), ()) | {"adopted": False}).model_dump(
-        exclude_defaults=True
-    ):
+    if apps.model_dump(exclude_defaults=True, exclude={"adopt", "adopted", "allow_delete", "protect"}):
         return
     going = [each.address for each in entries if each.takes_away and not each.release and not each.goes_with]
     unnamed = [
@@ -86,25 +86,16 @@ def _fate(entry: Entry) -> str:
 
 def _loss(verb: str, cause: str, lost: list[Entry]) -> str:
     addresses = sorted({each.address for each in lost})
-    # A volume needs no consent beside its claim's.
-    names = sorted(
-        {each.address for each in lost if not (each.goes_with in lost and each.address.startswith("persistentvolume/"))}
-    )
-    holders = {each.goes_with.address for each in lost if each.goes_with}
-    if (
-        len(names) > _SHOWN
-        and len(holders) == 1
-        and min(holders).startswith(("namespace/", f"{CRD.lower()}/"))
-        and all(each.goes_with for each in lost)
-    ):
-        names = sorted(holders)
+    # A volume needs no consent beside its claim's, and many objects are named more shortly by their holder.
+    volumes = {each.address for each in lost if each.goes_with in lost and each.address.startswith("persistentvolume/")}
+    names, holders = sorted({*addresses} - volumes), sorted({(each.goes_with or each).address for each in lost})
+    if len(names) > _SHOWN and len(holders) == 1 and holders[0].startswith(HOLDERS):
+        names = holders
     if cause in addresses:
         fields = listed((each.field for each in lost[0].root.diff), _SHOWN)
         what = f"{verb} {cause} would lose its data" + f", as {fields} cannot change in place" * (verb == "replacing")
     else:
-        what = (
-            f"{verb} {cause} would {'' if cause.startswith('release/') else 'also '}delete {listed(addresses, _SHOWN)}"
-        )
+        what = f"{verb} {cause} would {'also ' * (not lost[0].root.release)}delete {listed(addresses, _SHOWN)}"
     keep, root = "Undo the edit", lost[0].root
     if root.release and root.action == "delete" and root.live and all(each.root is root for each in lost):
         kind, metadata = root.address.partition("/")[0], root.live["metadata"]

@@ -76,9 +76,11 @@ class Reader:
                 listed = self._listed(served, {namespace for namespace, _ in names})
                 found = dict.fromkeys(names) | {name: each for each in listed if (name := _name(served, each)) in names}
         except ApiError as error:
-            self.errors.append(f"{served.plural} cannot be read: {error}")
-        else:
-            self._found[served] |= found
+            if error.status != 404:
+                self.errors.append(f"{served.plural} cannot be read: {error}")
+                return
+            found = dict.fromkeys(names)  # their CRD went in the meantime
+        self._found[served] |= found
 
     def _listed(self, served: Served, namespaces: Collection[str | None]) -> Iterator[Object]:
         """Lists across all namespaces, or one by one for an account that may list in each but not in all at once."""

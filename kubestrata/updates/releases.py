@@ -17,6 +17,7 @@ from kubestrata.helm.manifests import with_marks
 from kubestrata.kube.live import DEFINITIONS, LiveObjects
 from kubestrata.kube.reading import Reader
 from kubestrata.spec.apps import Release
+from kubestrata.spec.declare.model import address_of
 
 _PATIENCE = Release().timeout
 
@@ -127,14 +128,10 @@ class ReleaseSteps:
     def _require_gone(self, run: Run) -> None:
         """Helm only logs a deletion that fails."""
         self._live.forget_kinds()
-        deleted = [each for each in run.inner if each.action == "delete" and each.live]
-        found = Reader(self._live).require([each.live for each in deleted if each.live])
-        left = [
-            each.address
-            for each, now in zip(deleted, found, strict=True)
-            if now and not now["metadata"].get("deletionTimestamp")
-        ]
-        if left:
+        deleted = [each.live for each in run.inner if each.action == "delete" and each.live]
+        found = (each for each in Reader(self._live).require(deleted) if each)
+        uids = {each["metadata"]["uid"] for each in found if not each["metadata"].get("deletionTimestamp")}
+        if left := [address_of(each) for each in deleted if each["metadata"]["uid"] in uids]:
             raise KubestrataError(f"Helm has not deleted {listed(left)}. See what `kubectl delete` says to that.")
 
     @contextlib.contextmanager
@@ -143,14 +140,13 @@ class ReleaseSteps:
             yield
         except HelmError as error:
             cause = self.changes.masker.message(str(error)).rstrip(".")
-            hooks = (
-                each
-                for each in run.inner
-                if each.action == "run" and each.after and each.after["kind"] in ("Job", "Pod")
-            )
-            waited = [each.address for each in hooks if each.after and _is_unfinished(self._live.find(each.after))]
+            hooks = (each.after for each in run.inner if each.action == "run" and each.after)
+            pods = (each for each in hooks if each["kind"] in ("Job", "Pod"))
+            waited = [address_of(each) for each in pods if _is_unfinished(self._live.find(each))]
             if waited:
                 cause += f". The hook {listed(waited)} has not finished: see its pods, or raise the release's timeout"
+            elif "deadline exceeded" in cause or "timed out" in cause:
+                cause += ". Its objects were not ready in time: see their events, or raise the release's timeout"
             raise KubestrataError(f"{cause}.") from None
 
 
