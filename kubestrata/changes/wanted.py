@@ -125,7 +125,8 @@ class Wanted:
             return
         if not last or installed_title(last) != title:
             yield FieldChange("chart", last and installed_title(last), title)
-        elif self.saved and (digest := self.saved.digest) not in (None, self.digest):
+        # A local chart may be edited under the same version, also between a plan and its `up`.
+        if self.release.is_local and (digest := self.saved.digest if self.saved else None) != self.digest:
             yield FieldChange("chart.digest", digest, self.digest)
         if last:
             yield FieldChange("revision", last.number, last.number + 1)
