@@ -41,7 +41,11 @@ def as_found(inputs: dict[str, Any], machine: Machine) -> dict[str, Any]:
     seed = inputs.pop("initialization")
     if adoption.addressed:
         addresses = extra.merge(_addresses(live.config, machine.dropped_settings), seed["ip_configs"])
-        addresses[0]["ipv4"] = seed["ip_configs"][0]["ipv4"]
+        applied = machine.record.settings if machine.record else {}
+        for number, link in enumerate(seed["ip_configs"]):
+            # A further device keeps a gateway that the file has never named.
+            if not number or f"nics.net{number}.gateway" in applied or link["ipv4"]["address"] == "dhcp":
+                addresses[number]["ipv4"] = link["ipv4"]
         account = seed["user_account"] | {"username": live.config.get("ciuser")}
         inputs["initialization"] = {"ip_configs": addresses, "dns": seed["dns"], "user_account": account}
     return inputs

@@ -46,6 +46,13 @@ def refusals(machine: Machine) -> Iterator[str]:
             )
     if machine.adoption and machine.has_lost_disks:
         yield from lost_disk_refusals(machine)
+    if machine.record and (first := machine.node.interfaces.get("net0")) and str(first.ip) == machine.node.ssh_address:
+        was = machine.record.network["ipconfig0"].partition("/")[0].strip()
+        if was not in (str(first.ip), "dhcp"):
+            yield (
+                f"SSH would go to {first.ip}, which {name} gets only when it restarts; it has {was}. For this update, "
+                "give it an ssh_address that stays. Or raise the node's generation."
+            )
     if machine.record:
         before, now = machine.record.fixed, machine.wanted.fixed
         for key in sorted(key for key in before.keys() | now.keys() if before.get(key) != now.get(key)):

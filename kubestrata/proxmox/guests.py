@@ -78,9 +78,16 @@ class LiveVm:
 
     @property
     def address(self) -> str | None:
-        """The static address that cloud-init gives the VM, if any."""
-        address, static, _ = options(self.config.get("ipconfig0", ""), "").get("ip", "").partition("/")
-        return address if static else None
+        """The static address that cloud-init gives the VM's first network device, if any."""
+        return self.addresses.get("net0")
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        """The static addresses that cloud-init gives the VM, by slot."""
+        given = {
+            key: options(text, "").get("ip", "") for key, text in self.config.items() if key.startswith("ipconfig")
+        }
+        return {f"net{key[8:]}": text.partition("/")[0] for key, text in sorted(given.items()) if "/" in text}
 
     @property
     def identity(self) -> str:

@@ -150,9 +150,7 @@ def _disk(machine: Machine, slot: str, image: object) -> dict[str, Any]:
 
 def _cloud_init(machine: Machine, ssh: Ssh) -> dict[str, Any]:
     node, vm, network = machine.node, machine.vm, machine.vm.network
-    assert network.cidr
-    first = {"address": f"{node.ip}/{network.cidr.prefixlen}", "gateway": network.gateway and str(network.gateway)}
-    further = [{"address": str(nic.address)} for _, nic in sorted(vm.nics.items()) if nic.address]
+    links = [{"address": str(address), "gateway": gateway and str(gateway)} for address, gateway in node.links.values()]
     config = machine.basis.config if machine.basis else {}
     drive = options(config.get(CLOUD_INIT_SLOT, ""), "file").get("file", "") if machine.staying else ""
     # What the file has never set stays as the template had it.
@@ -164,7 +162,7 @@ def _cloud_init(machine: Machine, ssh: Ssh) -> dict[str, Any]:
     return {
         "interface": CLOUD_INIT_SLOT,
         "datastore_id": drive.partition(":")[0] if "cloudinit" in drive else vm.storage,
-        "ip_configs": [{"ipv4": address} for address in (first, *further)],
+        "ip_configs": [{"ipv4": address} for address in links],
         "dns": dns if any(dns.values()) or {"nameserver", "searchdomain"} & config.keys() else None,
         "user_account": {"username": node.user or ssh.user, "keys": list(ssh.public_keys)},
         "vendor_data_file_id": vm.vendor_data,

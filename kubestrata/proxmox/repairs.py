@@ -39,6 +39,7 @@ def declared_settings(machine: Machine, cluster: Cluster) -> Settings:
     inputs = vm_inputs(machine, cluster.ssh, None)
     boot, adopted = machine.boot_slot, machine.adoption is not None
     found = settings.from_inputs(inputs, boot, machine.wanted.network, adopted=adopted)
+    found.pop("ip" if machine.vm.network.address else "network.address", None)  # two names for net0's address
     carried = tuple(f"disks.{slot}." for slot in machine.carried)
     return {field: value for field, value in found.items() if not field.startswith(carried)}
 

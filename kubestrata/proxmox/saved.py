@@ -111,7 +111,8 @@ class SavedVms:
             return self.has_marked(live, name)
         if record.adoption and record.adoption.identity == live.identity:
             return True
-        same_address = record.network["ipconfig0"].startswith(f"{live.address}/")
+        slot, address = next(iter(live.addresses.items()), ("net0", None))
+        same_address = record.network.get(slot.replace("net", "ipconfig"), "").startswith(f"{address}/")
         return same_address and live.config.get("name") == record.settings["name"]
 
 

@@ -14,7 +14,7 @@ from kubestrata.spec.vms.keys import NIC_SETTINGS, PCI_SETTINGS, VM_SETTINGS
 from kubestrata.spec.vms.setting import Setting, is_on, number_or_none, options, settings_of, words
 
 Settings = dict[str, Any]
-CLOUD_INIT = re.compile(r"ip|network\.(gateway|dns|domain)|nics\.\w+\.address")
+CLOUD_INIT = re.compile(r"ip|network\.(dns|domain)|(network|nics\.\w+)\.(address|gateway)")
 _DEVICE = re.compile(r"(nics|disks|pci)\.\w+")
 _NIC_MODELS = re.compile(r"virtio|e1000.*|i825\w+|ne2k_\w+|pcnet|rtl8139|vmxnet3")
 
@@ -81,7 +81,10 @@ def _arguments(inputs: Mapping[str, Any], boot: str) -> dict[str, tuple[KeyPath,
         prefix, address = _nic_prefix(index), ("initialization", "ip_configs", index, "ipv4")
         table |= {f"{prefix}.{key}": (("network_devices", index, *row.path), row) for key, row in NIC_SETTINGS.items()}
         table[f"{prefix}.address" if index else "ip"] = (*address, "address"), None
-        if not index and "initialization" in inputs:
+        if index:
+            table[f"{prefix}.gateway"] = (*address, "gateway"), None
+        elif "initialization" in inputs:
+            table["network.address"] = table["ip"]
             table["network.gateway"] = (*address, "gateway"), Setting("gateway", "gw", compared_unset="always")
     for index, device in enumerate(inputs.get("hostpcis") or ()):
         prefix = f"pci.{device['device']}"
@@ -102,7 +105,7 @@ def from_inputs(inputs: Mapping[str, Any], boot: str, cloud_init: Collection[str
         elif row and (row.compared_unset == "always" or (row.compared_unset == "unless adopted" and not adopted)):
             settings[field] = row.value_in({})
     inherited = {field: row.config for field, row in _DNS.items()}
-    inherited |= {field: f"ipconfig{field[8]}" for field in settings if field.endswith(".address")}
+    inherited |= {field: f"ipconfig{field[8]}" for field in settings if re.fullmatch(r"nics\.\w+\.address", field)}
     for field in (field for field, key in inherited.items() if key not in cloud_init):
         settings.pop(field, None)
     if not adopted and not settings.get("tags"):
@@ -121,9 +124,10 @@ def from_proxmox(vm: LiveVm, boot: str, *, adopted: bool) -> Settings:
         settings |= {field: values[name] for name, field in _disk_fields(slot, boot).items()}
     for key, text in config.items():
         if nic := re.fullmatch(r"net(\d+)", key):
-            prefix, address = _nic_prefix(int(nic[1])), options(config.get(f"ipconfig{nic[1]}", ""), "").get("ip")
+            prefix, link = _nic_prefix(int(nic[1])), options(config.get(f"ipconfig{nic[1]}", ""), "")
             settings |= _values(NIC_SETTINGS, _nic_options(text), f"{prefix}.")
-            settings["ip" if key == "net0" else f"{prefix}.address"] = address
+            settings |= {f"{prefix}.address": link.get("ip"), f"{prefix}.gateway": link.get("gw")}
+            settings |= {"ip": link.get("ip")} if key == "net0" else {}
         elif re.fullmatch(r"hostpci\d+", key):
             settings |= _values(PCI_SETTINGS, options(text, "host"), f"pci.{key}.")
     return settings

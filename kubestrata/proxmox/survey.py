@@ -119,19 +119,20 @@ class Surveyor:
                 fate=Fate.KEEP if tracked else Fate.ADOPT,
                 host=live.guest.host,
                 live=live,
-                wanted=replace(wanted, adoption=_adoption(live)),
+                wanted=replace(wanted, adoption=_adoption(live, node)),
             )
         if live := self.tracked_vm(node.name):
             if live.guest.id != wanted.vm_id and self._untracked_vm(node.name, wanted.vm_id):
                 raise Refused(f"VM {wanted.vm_id} is left over from an earlier {node.name}. Choose another id.")
-            bare = not record and not live.guest.running and live.address is None
+            addressed = live.address is not None or str(node.ip) in live.addresses.values()
+            bare = not record and not live.guest.running and not addressed
             stays = not renewed and not bare
             host = live.guest.host if stays or live.guest.host in node.hosts else ""
             return replace(machine, fate=Fate.KEEP if stays else Fate.REPLACE, host=host, live=live)
         if live := self._untracked_vm(node.name, wanted.vm_id):
             if renewed:
                 raise Refused(f"VM {wanted.vm_id} is an earlier {node.name} that state has lost. Choose another id.")
-            if record or live.guest.running or live.address == str(node.ip):
+            if record or live.guest.running or str(node.ip) in live.addresses.values():
                 return replace(machine, fate=Fate.ADOPT, host=live.guest.host, live=live)
             return replace(machine, fate=Fate.REDO, live=live)
         if record and not renewed:
@@ -166,10 +167,10 @@ class Surveyor:
         if not self.cluster.ssh.public_keys:
             raise Refused("nobody could log in to a new VM. Add your key to cluster.ssh.public_keys.")
         if machine.fate is Fate.REDO and machine.live:
-            inherited = source.template.address if isinstance(source, Clone) else None
-            if machine.live.address not in (None, inherited):
+            inherited = source.template.addresses.values() if isinstance(source, Clone) else ()
+            if own := [address for address in machine.live.addresses.values() if address not in inherited]:
                 raise Refused(
-                    f"VM {machine.live.guest.id} was made for {machine.node.name} at {machine.live.address}, and state "
+                    f"VM {machine.live.guest.id} was made for {machine.node.name} at {', '.join(own)}, and state "
                     "has lost it. Declare that ip to take it back, or choose another id."
                 )
         return replace(machine, source=source)
@@ -229,10 +230,11 @@ def _is_adopted(machine: Machine) -> bool:
     return bool(machine.adoption or (machine.live and machine.record and machine.record.adoption))
 
 
-def _adoption(live: LiveVm) -> Adoption:
+def _adoption(live: LiveVm, node: Node) -> Adoption:
     has_drive = any("cloudinit" in str(value) for key, value in live.config.items() if key != "description")
     overridden = "network" in options(live.config.get("cicustom", ""), "")
-    return Adoption(live.identity, has_drive and live.address is not None and not overridden, "")
+    is_static = bool(live.addresses if node.vm and node.vm.network.address else live.address)
+    return Adoption(live.identity, has_drive and is_static and not overridden, "")
 
 
 def require_deletable(spec: Spec, secrets: Secrets, saved: Snapshot, only: str | None = None) -> None:

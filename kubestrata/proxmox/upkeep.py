@@ -22,11 +22,12 @@ class RepairedNode(Node):
 
 def cloud_init_network(node: Node) -> dict[str, str]:
     """The node's network settings, under the keys that Proxmox keeps them."""
-    assert node.vm and node.vm.network.cidr
+    assert node.vm
     network = node.vm.network
+    links = {slot: f"{address} {gateway or ''}" for slot, (address, gateway) in node.links.items()}
     settings = {
-        "ipconfig0": f"{node.ip}/{node.vm.network.cidr.prefixlen} {network.gateway or ''}",
-        **{slot.replace("net", "ipconfig"): str(nic.address or "") for slot, nic in node.vm.nics.items()},
+        "ipconfig0": links.pop("net0"),  # saved digests have its trailing space
+        **{slot.replace("net", "ipconfig"): text.strip() for slot, text in links.items()},
         "nameserver": " ".join(map(str, network.dns)),
         "searchdomain": network.domain or "",
     }

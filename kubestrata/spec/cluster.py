@@ -177,9 +177,9 @@ class NodeEntry(NodeSettings):
     """A single machine, or an override of a pool's node."""
 
     ip: IPv4Address | None = None
-    """The node's static address."""
+    """The node's static address in the cluster."""
     ssh_address: Host | None = None
-    """Where SSH reaches the machine, if not at `ip`."""
+    """Where SSH reaches the machine. Defaults to a static `vm.network.address`, or else to `ip`."""
     connection: Literal["ssh", "local"] = "ssh"
     """`local` is the machine that runs kubestrata."""
 

@@ -1,16 +1,24 @@
 """Expands pools and overrides into the plain list of machines."""
 
 from collections.abc import Iterator
-from ipaddress import AddressValueError, IPv4Interface
+from ipaddress import AddressValueError, IPv4Address, IPv4Interface
+from typing import Literal, NamedTuple
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from kubestrata.base.errors import Fault, KeyPath
 from kubestrata.spec.base import DnsName, nearest
 from kubestrata.spec.cluster import MAX_NODES, Cluster, NodeEntry, NodeSettings, Pool
-from kubestrata.spec.vms.keys import Vm
+from kubestrata.spec.vms.keys import Nic, Vm, VmNetwork
 
 _NAME = TypeAdapter(DnsName)
+
+
+class Link(NamedTuple):
+    """What cloud-init gives one network device."""
+
+    address: IPv4Interface | Literal["dhcp"]
+    gateway: IPv4Address | None
 
 
 class Node(NodeEntry):
@@ -21,6 +29,26 @@ class Node(NodeEntry):
     """Where it is declared."""
     hosts: tuple[str, ...] = Field((), exclude=True)
     """The Proxmox hosts that its VM may be created on."""
+
+    @property
+    def links(self) -> dict[str, Link]:
+        """The VM's network devices that have an address, by slot from net0 on. Empty without a VM."""
+        if not self.vm:
+            return {}
+        first = self.vm.network
+        addresses = {"net0": first.address} | {slot: self.vm.nics[slot].address for slot in sorted(self.vm.nics)}
+        if not first.address and first.cidr and self.ip:
+            addresses["net0"] = IPv4Interface((self.ip, first.cidr.prefixlen))
+        return {
+            slot: Link(address, None if address == "dhcp" else device.gateway)
+            for (slot, address), device in zip(addresses.items(), self.vm.network_devices, strict=True)
+            if address
+        }
+
+    @property
+    def interfaces(self) -> dict[str, IPv4Interface]:
+        """The VM's static addresses with their networks, by slot."""
+        return {slot: link.address for slot, link in self.links.items() if link.address != "dhcp"}
 
 
 def expand(cluster: Cluster, faults: list[Fault]) -> tuple[Node, ...]:
@@ -56,7 +84,9 @@ def _with_site_defaults(cluster: Cluster, node: Node) -> Node:
     if not node.vm or not cluster.proxmox:
         return node
     vm = cluster.proxmox.settings_for(node.vm)
-    return node.model_copy(update={"vm": vm, "hosts": node.hosts or cluster.proxmox.hosts})
+    first = str(vm.network.address.ip) if isinstance(vm.network.address, IPv4Interface) else None
+    hosts = node.hosts or cluster.proxmox.hosts
+    return node.model_copy(update={"vm": vm, "hosts": hosts, "ssh_address": node.ssh_address or first})
 
 
 def _pool_nodes(cluster: Cluster, pool_name: str, pool: Pool, faults: list[Fault]) -> Iterator[Node]:
@@ -91,11 +121,14 @@ def _pool_nodes(cluster: Cluster, pool_name: str, pool: Pool, faults: list[Fault
 
 def _numbered(vm: Vm, first_id: int | None, offset: int) -> Vm:
     """A pool's VM with the id and the further addresses of the node at `offset`."""
-    nics = {
-        slot: nic.model_copy(
-            update={"address": IPv4Interface((nic.address.ip + offset, nic.address.network.prefixlen))}
-        )
-        for slot, nic in vm.nics.items()
-        if nic.address
-    }
-    return vm.model_copy(update={"id": first_id + offset if first_id else None, "nics": vm.nics | nics})
+    update: dict[str, object] = {"id": first_id + offset if first_id else None}
+    update["nics"] = {slot: _shifted(nic, offset) for slot, nic in vm.nics.items()}
+    if vm.network.address:
+        update["network"] = _shifted(vm.network, offset)
+    return vm.model_copy(update=update)
+
+
+def _shifted(device: VmNetwork | Nic, offset: int) -> VmNetwork | Nic:
+    if not isinstance(address := device.address, IPv4Interface):
+        return device
+    return device.model_copy(update={"address": IPv4Interface((address.ip + offset, address.network.prefixlen))})

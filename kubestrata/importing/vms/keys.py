@@ -21,8 +21,11 @@ _MERGING = ("network", "extra", "cpu", "memory", "agent")
 _OWN = ("id", "host", "name")
 
 
-def vm_keys(vm: LiveVm, address: IPv4Interface) -> tuple[Keys, list[str]]:
-    """Returns the VM's keys, omitting those whose value is unknown, and remarks on what the keys do not cover."""
+def vm_keys(vm: LiveVm, address: IPv4Interface | None) -> tuple[Keys, list[str]]:
+    """Returns the VM's keys, omitting those whose value is unknown, and remarks on what the keys do not cover.
+
+    `address` is the node's ip if the first network device stands for it, and None if that has an address of its own.
+    """
     config, boot = vm.config, vm.boot_slot
     found = settings.from_proxmox(vm, boot or "scsi0", adopted=True)
     slots = sorted(int(key[3:]) for key in config if re.fullmatch(r"net\d+", key))
@@ -30,9 +33,12 @@ def vm_keys(vm: LiveVm, address: IPv4Interface) -> tuple[Keys, list[str]]:
         raise NotTaken("has a gap among its network devices, which a cluster file numbers from net0 on.")
     nics = {f"net{number}": _device(Nic, found, f"nics.net{number}") for number in slots[1:]}
     for slot in nics:
-        if "/" not in (found[f"nics.{slot}.address"] or ""):
+        text = found[f"nics.{slot}.address"]
+        if not text or (address and text.startswith(f"{address.ip}/")):
             break
-        nics[slot]["address"] = found[f"nics.{slot}.address"]
+        nics[slot] |= present(address=text, gateway=found[f"nics.{slot}.gateway"])
+    unsaid = [key for key in config if re.fullmatch(r"ipconfig[1-9]\d*", key) and "ip" in options(config[key], "")]
+    unsaid = [f"net{key[8:]}" for key in unsaid if "address" not in nics.get(f"net{key[8:]}", {})]
     data = [slot for slot, disk in vm.disks.items() if slot != boot and is_declarable(slot, disk, vm.guest.id)]
     snippets = options(config.get("cicustom", ""), "")
     pci = _pci(vm, found)
@@ -44,7 +50,7 @@ def vm_keys(vm: LiveVm, address: IPv4Interface) -> tuple[Keys, list[str]]:
         "disks": {slot: _disk(found, slot) for slot in data} or None,
         "network": {
             **_device(Nic, found, "network"),
-            "cidr": str(address.network),
+            **({"cidr": str(address.network)} if address else {"address": options(config["ipconfig0"], "")["ip"]}),
             **present(gateway=found["network.gateway"], domain=found["network.domain"]),
             "dns": found["network.dns"],
         },
@@ -57,6 +63,7 @@ def vm_keys(vm: LiveVm, address: IPv4Interface) -> tuple[Keys, list[str]]:
         "its cloud-init password": "cipassword" in config,
         **{f"its cloud-init snippet {volume}": True for volume in snippets.values()},
         "its IPv6 address": any("ip6=" in str(text) for key, text in config.items() if key.startswith("ipconfig")),
+        **{f"its address on {slot}": True for slot in unsaid},
         "its PCI devices": not pci and any(key.startswith("hostpci") for key in config),
         **{f"its disk {slot}": True for slot in vm.disks if slot not in (boot, *data)},
     }
@@ -136,6 +143,8 @@ def _hoist(vms: Sequence[Keys], built_in: Keys, order: Sequence[str] = ()) -> Ke
         holders = [vm for vm in vms if key in vm]
         if len(holders) < len(vms) and (not holders or built_in.get(key) in (None, {})):
             continue
+        if key in ("address", "nics") and any("/" in repr(vm[key]) for vm in holders):
+            continue  # a static address is no default for further VMs
         if key in _MERGING and isinstance(holders[0][key], dict):
             value = _hoist([vm[key] for vm in holders], built_in.get(key) or {}, _keys_of(holders, key))
             defaults |= {key: value} if value else {}

@@ -15,6 +15,7 @@ from kubestrata.importing.texts import is_marked
 from kubestrata.importing.vms.endpoint import find_endpoint
 from kubestrata.importing.vms.keys import Keys, hoist, vm_keys
 from kubestrata.importing.vms.states import READERS, StateVm
+from kubestrata.proxmox.guests import LiveVm
 from kubestrata.spec.cluster import Cluster, User
 from kubestrata.spec.files import read_public_keys
 from kubestrata.spec.kubespray.variables import GROUPS
@@ -39,9 +40,8 @@ class _Candidate:
 
     @property
     def addresses(self) -> set[str | None]:
-        texts = (text for key, text in self.config.items() if key.startswith("ipconfig"))
-        static = {options(text, "").get("ip", "").partition("/")[0] for text in texts}
-        return static | {self.state.vm.address or self.state.reported_address}
+        vm = self.state.vm
+        return {*vm.addresses.values(), vm.address or self.state.reported_address} - {None}
 
 
 def import_vms(draft: Draft, resources: list[TofuResource]) -> None:
@@ -155,14 +155,17 @@ def _node(
 ) -> tuple[Keys, list[str]]:
     vm, known = candidate.state.vm, nodes.get(name, {})
     try:
-        address = _address(candidate, known.get("ip"), candidates)
+        ip = _ip(candidate, known)
+        address = _first_device(vm, ip, candidates)
     except ValueError:
         raise NotTaken("has an address that is no IPv4 address. Correct it in Tofu, and import again.") from None
     keys, remarks = vm_keys(vm, address)
-    if not vm.address:
-        remarks.append(f"Proxmox does not give it {address.ip}, which must not change. Check network.cidr, a guess.")
+    if ip not in vm.addresses.values():
+        guess = " Check network.cidr, a guess." if address else " A new generation will lack it."
+        remarks.append(f"Proxmox does not give it {ip}, which must not change.{guess}")
     keys = ({"id": keys["id"], "name": vm.guest.name} if vm.guest.name != name else {}) | keys
-    node = {"ip": str(address.ip)} | known | {"vm": keys}
+    # Without an ssh_address, SSH would move from the ip to the first device.
+    node = {"ip": ip} | ({"ssh_address": ip} if vm.address and not address else {}) | known | {"vm": keys}
     for other, entry in nodes.items():
         if other != name and entry.get("vm", {}).get("id") == vm.guest.id:
             raise NotTaken(f"has the id of {other}, so it is in another Proxmox cluster. Import it by itself.")
@@ -173,23 +176,34 @@ def _node(
 
 
 def _claims(node: Keys) -> set[str]:
-    further = (nic.get("address", "") for nic in node.get("vm", {}).get("nics", {}).values())
-    return {address.partition("/")[0] for address in (node.get("ip"), *further) if address}
+    vm = node.get("vm", {})
+    own = (device.get("address", "") for device in (vm.get("network", {}), *vm.get("nics", {}).values()))
+    return {address.partition("/")[0] for address in (node.get("ip"), *own) if address} - {"dhcp"}
 
 
-def _address(candidate: _Candidate, known: str | None, candidates: list[_Candidate]) -> IPv4Interface:
+def _ip(candidate: _Candidate, known: Keys) -> str:
+    """The node's ip: the inventory's, or else the VM's first static address, or else the one its agent reported."""
     vm = candidate.state.vm
-    if vm.address:
-        if known and known != vm.address:
-            raise NotTaken(f"has {vm.address} on its first network device, where its node's ip, {known}, has to be.")
-        return IPv4Interface(options(vm.config["ipconfig0"], "")["ip"])
-    if not (text := known or candidate.state.reported_address):
+    ip = known.get("ip") or vm.address or candidate.state.reported_address or next(iter(vm.addresses.values()), None)
+    if not ip:
         raise NotTaken("has no address in the state. Give it a static one, or a guest agent, and import again.")
-    for other in (other for other in candidates if other.state.vm.address):
-        network = IPv4Network(options(other.config["ipconfig0"], "")["ip"], strict=False)
-        if IPv4Address(text) in network:
-            return IPv4Interface((text, network.prefixlen))
-    return IPv4Interface((text, 24))
+    if vm.address and not candidate.addresses & {ip, known.get("ssh_address")}:
+        has = " and ".join(vm.addresses.values())
+        raise NotTaken(f"has {has}, and its node's ip is {ip}. Correct the inventory, or refresh the state.")
+    return str(IPv4Address(ip))
+
+
+def _first_device(vm: LiveVm, ip: str, candidates: list[_Candidate]) -> IPv4Interface | None:
+    """The node's ip with its network, or None if the first network device has another address."""
+    first = options(vm.config.get("ipconfig0", ""), "").get("ip")
+    if vm.address != ip and first and (vm.address or ip in vm.addresses.values()):
+        return None
+    for other in (vm, *(each.state.vm for each in candidates)):
+        for slot in other.addresses:
+            network = IPv4Network(options(other.config[slot.replace("net", "ipconfig")], "")["ip"], strict=False)
+            if IPv4Address(ip) in network:
+                return IPv4Interface((ip, network.prefixlen))
+    return IPv4Interface((ip, 24))
 
 
 def _check(draft: Draft, name: str, node: Keys) -> None:

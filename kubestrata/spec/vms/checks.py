@@ -31,7 +31,7 @@ def check_machines(cluster: Cluster, nodes: Sequence[Node], root: Path) -> Itera
         yield Fault(("cluster", "ssh", "public_keys"), "is needed, or nobody could log in to the VMs. Add your key.")
     for node, vm in machines:
         yield from _check_origin(node, vm, cluster.proxmox, adopted=cluster.adopted)
-        yield from _check_network(node, vm)
+        yield from _check_network(node, vm, adopted=cluster.adopted)
         yield from _check_devices(vm, (*node.key, "vm"))
     yield from _check_unique(machines, nodes)
 
@@ -86,18 +86,52 @@ def _check_origin(node: Node, vm: Vm, proxmox: Proxmox, *, adopted: bool) -> Ite
         yield Fault((*where, "template"), f"names none for {', '.join(missing)}. Add one for each host.")
 
 
-def _check_network(node: Node, vm: Vm) -> Iterator[Fault]:
-    cidr, gateway = vm.network.cidr, vm.network.gateway
-    if cidr is None:
-        yield Fault((*_PROXMOX, "network"), "needs cidr: the nodes' subnet, such as 192.168.1.0/24.")
-        return
-    if gateway and gateway not in cidr:
-        yield Fault((*_PROXMOX, "network"), f"the gateway {gateway} is outside {cidr}. Correct one of the two.")
-    if node.ip and (node.ip not in cidr or node.ip in (cidr.network_address, cidr.broadcast_address, gateway)):
-        yield Fault(node.key, f"{node.name} has {node.ip}, which is no free address in {cidr}. Move it.")
+def _check_network(node: Node, vm: Vm, *, adopted: bool) -> Iterator[Fault]:
+    if vm.network.address:
+        yield from _check_second_network(node, vm, adopted=adopted)
+    else:
+        yield from _check_first_network(node, vm)
+    for slot, nic in vm.nics.items():
+        if nic.gateway and (slot not in node.interfaces or nic.gateway not in node.interfaces[slot].network):
+            yield Fault((*node.key, "vm", "nics", slot), "needs a static address in the network of its gateway.")
     addressed = [nic.address is not None for _, nic in sorted(vm.nics.items())]
     if addressed != sorted(addressed, reverse=True):
         yield Fault((*node.key, "vm", "nics"), "those with an address must come first. Swap their slots.")
+
+
+def _check_first_network(node: Node, vm: Vm) -> Iterator[Fault]:
+    cidr, gateway = vm.network.cidr, vm.network.gateway
+    if slot := next((slot for slot, each in node.interfaces.items() if each.ip == node.ip and slot != "net0"), None):
+        way = "Give the first device an address of its own in vm.network.address, which may be dhcp."
+        yield Fault(node.key, f"{node.name} has its ip on both net0 and {slot}. {way}")
+    elif cidr is None:
+        yield Fault((*_PROXMOX, "network"), "needs cidr: the nodes' subnet, such as 192.168.1.0/24.")
+    else:
+        if gateway and gateway not in cidr:
+            yield Fault((*_PROXMOX, "network"), f"the gateway {gateway} is outside {cidr}. Correct one of the two.")
+        if node.ip and (node.ip not in cidr or node.ip in (cidr.network_address, cidr.broadcast_address, gateway)):
+            yield Fault(node.key, f"{node.name} has {node.ip}, which is no free address in {cidr}. Move it.")
+
+
+def _check_second_network(node: Node, vm: Vm, *, adopted: bool) -> Iterator[Fault]:
+    """Checks a VM whose first device has an address of its own. An adopted guest may get its ip by other means."""
+    key = (*node.key, "vm", "network")
+    for slot, each in node.interfaces.items():
+        network, gateway = each.network, node.links[slot].gateway
+        if slot == "net0" and gateway and gateway not in network:
+            yield Fault(key, f"the gateway {gateway} is outside {network}. Correct one of the two.")
+        if each.ip in (network.network_address, network.broadcast_address, gateway):
+            yield Fault(node.key, f"{node.name} has {each} on {slot}, which is no free address there. Move it.")
+    slots = [slot for slot, each in node.interfaces.items() if each.ip == node.ip]
+    is_near = any(node.ip in each.network for slot, each in node.interfaces.items() if node.ip and slot != "net0")
+    if "net0" in slots:
+        yield Fault((*key, "address"), f"is the ip of {node.name}. Remove it, and give the subnet as cidr.")
+    elif node.ip and not slots and (is_near or not adopted):
+        yield Fault(
+            node.key,
+            f"no network device of {node.name} has its ip, {node.ip}. Make that the address of one of vm.nics, "
+            "or remove vm.network.address.",
+        )
 
 
 def _check_devices(vm: Vm, key: KeyPath) -> Iterator[Fault]:
@@ -132,7 +166,7 @@ def _check_extra_devices(vm: Vm, key: KeyPath) -> Iterator[Fault]:
 def _check_unique(machines: Sequence[tuple[Node, Vm]], nodes: Sequence[Node]) -> Iterator[Fault]:
     owners = {f"the address {node.ip}": node.name for node in nodes}
     for node, vm in machines:
-        claims = [f"the address {nic.address.ip}" for nic in vm.nics.values() if nic.address]
+        claims = [f"the address {each.ip}" for each in node.interfaces.values() if each.ip != node.ip]
         for claim in [*claims, *([f"the VM id {vm.id}"] if vm.id else [])]:
             if claim in owners:
                 yield Fault(node.key, f"{node.name} has {claim}, as {owners[claim]} does. Give each its own.")

@@ -24,7 +24,7 @@ _KEYS = {
     "disks.import_from": "vm.image",
     "initialization.datastore_id": "vm.storage",
     "initialization.dns": "vm.network",
-    "initialization.ip_configs.ipv4": "the node's ip, or vm.nics",
+    "initialization.ip_configs.ipv4": "the node's ip, vm.network or vm.nics",
     "initialization.user_account": "cluster.ssh",
     "initialization.vendor_data_file_id": "vm.vendor_data",
 }

@@ -52,6 +52,10 @@ def _one_or_per_host(value: Any, _: Any) -> str | dict[str, str]:
     return TypeAdapter(Name).validate_python(value)
 
 
+def _static_or_dhcp(value: Any, _: Any) -> IPv4Interface | str:
+    return "dhcp" if str(value).lower() == "dhcp" else TypeAdapter(IPv4Interface).validate_python(value)
+
+
 def _cpu_type(value: object) -> str:
     return options(value, "cputype").get("cputype", "qemu64")  # the provider's reading of a missing type
 
@@ -87,6 +91,7 @@ Mtu = Annotated[
     Annotated[int, Field(ge=1, le=65520), AfterValidator(_usable_mtu)] | None,
     Setting("mtu", "mtu", number_or_none, compared_unset="always"),
 ]
+Address = Annotated[IPv4Interface | Literal["dhcp"], WrapValidator(_static_or_dhcp)]
 DISK_SLOT = r"scsi([1-9]|[12]\d|30)"
 DiskSlot = Annotated[str, matching(DISK_SLOT, "a slot from scsi1 to scsi30")]
 NicSlot = Annotated[str, matching(r"net([1-7])", "a slot from net1 to net7")]
@@ -127,7 +132,7 @@ class DataDisk(Model):
 
 
 class VmNetwork(Model):
-    """The first network device, which has the node's `ip`."""
+    """The first network device. It has the node's `ip`, unless it has an `address` of its own."""
 
     bridge: Bridge = "vmbr0"
     """A bridge or SDN VNet."""
@@ -136,7 +141,9 @@ class VmNetwork(Model):
     mtu: Mtu = None
     """Defaults to Proxmox's choice."""
     cidr: IPv4Network | None = None
-    """The nodes' subnet, such as 192.168.1.0/24."""
+    """The nodes' subnet, such as 192.168.1.0/24. A device with an `address` needs none."""
+    address: Address | None = None
+    """Where the node's `ip` is on one of `nics`: `dhcp`, or such as 10.0.7.21/24; in a pool, the first node's."""
     gateway: IPv4Address | None = None
     """The default route."""
     dns: tuple[IPv4Address, ...] = ()
@@ -154,8 +161,10 @@ class Nic(Model):
     """The VLAN tag."""
     mtu: Mtu = None
     """Defaults to Proxmox's choice."""
-    address: IPv4Interface | None = None
-    """Such as 10.0.8.21/24; in a pool, the first node's. Without it, the guest leaves the device unconfigured."""
+    address: Address | None = None
+    """`dhcp`, or such as 10.0.8.21/24; in a pool, the first node's. Without it, the device stays unconfigured."""
+    gateway: IPv4Address | None = None
+    """The default route, if it leads over this device."""
 
 
 class PciDevice(Model):
