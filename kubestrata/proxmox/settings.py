@@ -126,7 +126,8 @@ def from_proxmox(vm: LiveVm, boot: str, *, adopted: bool) -> Settings:
         if nic := re.fullmatch(r"net(\d+)", key):
             prefix, link = _nic_prefix(int(nic[1])), options(config.get(f"ipconfig{nic[1]}", ""), "")
             settings |= _values(NIC_SETTINGS, _nic_options(text), f"{prefix}.")
-            settings |= {f"{prefix}.address": link.get("ip"), f"{prefix}.gateway": link.get("gw")}
+            settings[f"{prefix}.address"] = link.get("ip")
+            settings |= {f"{prefix}.gateway": link["gw"]} if "gw" in link else {}
             settings |= {"ip": link.get("ip")} if key == "net0" else {}
         elif re.fullmatch(r"hostpci\d+", key):
             settings |= _values(PCI_SETTINGS, options(text, "host"), f"pci.{key}.")

@@ -36,7 +36,7 @@ def vm_keys(vm: LiveVm, address: IPv4Interface | None) -> tuple[Keys, list[str]]
         text = found[f"nics.{slot}.address"]
         if not text or (address and text.startswith(f"{address.ip}/")):
             break
-        nics[slot] |= present(address=text, gateway=found[f"nics.{slot}.gateway"])
+        nics[slot] |= present(address=text, gateway=found.get(f"nics.{slot}.gateway"))
     unsaid = [key for key in config if re.fullmatch(r"ipconfig[1-9]\d*", key) and "ip" in options(config[key], "")]
     unsaid = [f"net{key[8:]}" for key in unsaid if "address" not in nics.get(f"net{key[8:]}", {})]
     data = [slot for slot, disk in vm.disks.items() if slot != boot and is_declarable(slot, disk, vm.guest.id)]
