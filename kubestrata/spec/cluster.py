@@ -111,7 +111,7 @@ class Mirrors(Model):
     """Where nodes without internet get kubespray's downloads."""
 
     registry: Annotated[str, matching(r"[-\w.:/]+", "a registry such as mirror.example.net:5000")] | None = None
-    """Holds every image under its upstream path."""
+    """Holds every image under its upstream path. Begin it with http:// if it has no TLS."""
     files: Url | None = None
     """Holds every file under its upstream host's name, as kubespray's `contrib/offline` lays them out."""
 

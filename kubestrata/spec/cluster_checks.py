@@ -1,5 +1,6 @@
 """Finds the faults in the `cluster:` section that validating each key on its own cannot find."""
 
+import json
 from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Network
 from pathlib import Path
@@ -145,6 +146,8 @@ def _variable_problem(cluster: Cluster, own: variables.Variables, name: str, val
         return "must be host: snapshots, restores and member checks rely on it. Remove it."
     if name == "supplementary_addresses_in_ssl_keys" and name in own and own[name][0] not in str(value):
         return f"would replace api.name. Add {own[name][0]} to this list."
+    if name in variables.PLAIN_HTTP and name in own and own["docker_insecure_registries"][0] not in str(value):
+        return f"would replace the entry for mirrors.registry. Add {json.dumps(own[name][0])} to this list."
     if name in own and (name in variables.FIXED or variables.serves_api_address(name)) and value != own[name]:
         return f"contradicts the cluster's own keys, which make it {own[name]}. Remove one of the two."
     return ""

@@ -16,7 +16,7 @@ from kubestrata.hosts.tunnel import usable_kubeconfig
 from kubestrata.kube import certificates
 from kubestrata.kube.client import Kube
 from kubestrata.kubespray import inventory, review
-from kubestrata.lifecycle import adoption
+from kubestrata.lifecycle import adoption, resolvers
 from kubestrata.lifecycle.declared import declared_options, declared_state, playbook_files
 from kubestrata.lifecycle.planner import Update, consequences, plan
 from kubestrata.lifecycle.record import ClusterRecord, settle
@@ -57,7 +57,9 @@ def decide(ctx: Situation, nodes: Sequence[Node]) -> Decision:
         and not ControlPlane.of(environment[job.CLUSTER_ID_VARIABLE]).is_running,
         kubeconfig_expiring=bool(kubeconfig) and certificates.needs_renewal(kubeconfig),
     )
-    desired = _desired(ctx, nodes)
+    desired = resolvers.without_loop(current, _desired(ctx, nodes), adopted=ctx.spec.cluster.adopted)
+    for warning in resolvers.loop_warnings(desired):
+        ctx.log.warn(warning)
     if adopting := adoption.adopts(last, current, desired, adopted=ctx.spec.cluster.adopted, finished=finished):
         update = adoption.adoption(current, desired)
     else:

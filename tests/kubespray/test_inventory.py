@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kubestrata.base.errors import ToolError
+from kubestrata.base.errors import SpecError, ToolError
 from kubestrata.base.layout import EXAMPLES
 from kubestrata.kubespray import inventory
 from kubestrata.kubespray.checkout import Checkout
@@ -86,3 +86,18 @@ def test_a_release_is_cloned_once_and_a_missing_one_is_explained(tmp_path, monke
     (tmp_path / "origin").rename(tmp_path / "gone")
     assert Checkout.obtain(tmp_path, None, "2.31.0", url) == first
     assert (first.release, first.kubernetes_versions({})) == ("2.31.0", ["1.35.4", "1.34.3", "1.33.4"])
+
+
+@pytest.mark.parametrize("scheme", ["", "https://", "http://"])
+def test_only_a_registry_that_is_given_with_http_is_reached_without_tls(tmp_path, scheme):
+    _, seen = as_ansible_sees(tmp_path, f"cluster.mirrors.registry={scheme}m.example.net:5000/all")
+    values = seen["_meta"]["hostvars"]["cp-1"]
+    assert values["kube_image_repo"] == "m.example.net:5000/all"
+    plain = [(each["prefix"], each["mirrors"][0]["host"]) for each in values.get("containerd_registries_mirrors", [])]
+    assert plain == [("m.example.net:5000", "http://m.example.net:5000")] * (scheme == "http://")
+
+
+def test_a_list_of_mirrors_that_would_lose_the_plain_registry_is_refused(tmp_path):
+    own = "cluster.kubespray.extra_vars.containerd_registries_mirrors=[{prefix: docker.io}]"
+    with pytest.raises(SpecError, match=r'Add \{"prefix": "m:5000", "server": "http://m:5000"'):
+        as_ansible_sees(tmp_path, "cluster.mirrors.registry=http://m:5000", own)

@@ -50,6 +50,7 @@ FIXED: Variables = {
     "kube_override_hostname": None,
 }
 API_ADDRESS = ("loadbalancer_apiserver", "apiserver_loadbalancer_domain_name")
+PLAIN_HTTP = ("containerd_registries_mirrors", "crio_registries", "docker_insecure_registries")
 
 # These would let a run do what the planner did not plan, or set a node's identity behind its back.
 RESERVED = {
@@ -143,11 +144,25 @@ def declared(cluster: Cluster) -> Variables:
         # Otherwise every new worker changes no_proxy, and the next full run restarts every runtime.
         found["no_proxy_exclude_workers"] = True
     if registry := cluster.mirrors.registry:
-        found |= {f"{source}_image_repo": registry for source in ("kube", "gcr", "docker", "quay", "github")}
+        found |= _registry(registry)
     if files := cluster.mirrors.files:
         for host in ("github.com", "dl.k8s.io", "storage.googleapis.com", "get.helm.sh"):
             found[f"{re.sub(r'[.](com|sh)$', '', host).replace('.', '_')}_url"] = f"{files.rstrip('/')}/{host}"
     return {name: value for name, value in found.items() if value is not None}
+
+
+def _registry(registry: str) -> Variables:
+    """An image's name has no scheme, so each runtime is told separately of a registry without TLS."""
+    scheme, _, name = registry.rpartition("://")
+    name = name.rstrip("/") if scheme else name
+    found: Variables = {f"{source}_image_repo": name for source in ("kube", "gcr", "docker", "quay", "github")}
+    if scheme == "http":
+        host = name.partition("/")[0]
+        mirror = {"host": f"http://{host}", "capabilities": ["pull", "resolve"]}
+        found["containerd_registries_mirrors"] = [{"prefix": host, "server": f"http://{host}", "mirrors": [mirror]}]
+        found["crio_registries"] = [{"prefix": host, "location": host, "insecure": True, "unqualified": False}]
+        found["docker_insecure_registries"] = [host]
+    return found
 
 
 def serves_api_address(name: str) -> bool:
