@@ -28,15 +28,18 @@ def observe_nodes(kube: Kube, state: ClusterState) -> Iterator[Finding]:
             "cluster", "Cluster", None, "api", "version", state.version, running, "cluster/api", advice=advice
         )
     if not state.sandbox:
-        yield from judge_nodes(kube.items(NODES), state.members, state.version)
+        yield from judge_nodes(kube.items(NODES), state.members, state)
 
 
-def judge_nodes(nodes: Iterable[Object], members: Iterable[Member], version: str | None) -> Iterator[Finding]:
-    """Yields how the Node objects differ from the members. Drift, adoption and each step's check all use this."""
+def judge_nodes(nodes: Iterable[Object], members: Iterable[Member], state: ClusterState) -> Iterator[Finding]:
+    """Yields how the Node objects differ from the members. Drift, adoption and each step's check all use this.
+
+    A member's findings bear its name in the file, whatever Kubernetes calls it.
+    """
     found = {node["metadata"]["name"]: node for node in nodes}
     for member in (member for member in members if member.is_node):
-        if node := found.pop(member.name, None):
-            yield from _health(node, version)
+        if node := found.pop(state.node_name(member), None):
+            yield from _health(node, member, state.version)
             yield from _labels(node, member)
             yield from _taints(node, member)
         else:
@@ -76,8 +79,8 @@ def _who(node: Object, field: str) -> Who:
     return writers.latest(each for each in writers_of(node) if f"f:{field}" in each.fields.get("f:spec", {}))
 
 
-def _health(node: Object, version: str | None) -> Iterator[Finding]:
-    finding = partial(_finding, node["metadata"]["name"])
+def _health(node: Object, member: Member, version: str | None) -> Iterator[Finding]:
+    finding = partial(_finding, member.name)
     if not is_ready(node):
         advice = "Look at the machine and its kubelet."
         yield finding("status", "Ready", "NotReady", (None, _readiness(node).get("lastTransitionTime")), advice)

@@ -7,6 +7,7 @@ from kubestrata.base.data import listed
 from kubestrata.lifecycle.difference import ClusterDifference
 from kubestrata.lifecycle.state import Member, names
 from kubestrata.spec.kubespray import variables
+from kubestrata.spec.kubespray.naming import kubernetes_name
 from kubestrata.spec.kubespray.releases import minor, numbers
 
 _REBUILD = "build a new cluster beside this one and move the apps"
@@ -23,6 +24,7 @@ def refusals(change: ClusterDifference) -> Iterator[str]:
             f"{desired.local_machine}. Run kubestrata there, or reach that node over SSH by giving it its ip."
         )
     yield from _identities(change)
+    yield from _node_names(change)
     if not current.installed:
         return
     if desired.version is None:
@@ -60,6 +62,20 @@ def _identities(change: ClusterDifference) -> Iterator[str]:
                     f"{new.name} takes the {what} {getattr(new, field)}, which {owner} has until this update ends. "
                     f"Give it another, or remove {owner} in an update of its own first."
                 )
+
+
+def _node_names(change: ClusterDifference) -> Iterator[str]:
+    """Refuses to join or adopt a node that could not be found among the cluster's Nodes afterwards."""
+    desired, way = change.desired, "Set kube_override_hostname in the host_vars of each"
+    coming = [change.new[member.name] for member in (*change.joining, *change.replaced)]
+    unknown = [each for each in coming if each.is_node and not kubernetes_name(each.name, desired.variables(each))]
+    if unknown:
+        yield f"what Kubernetes calls {listed(names(unknown))} cannot be told from the file. {way}, without a template."
+    owners: dict[str, str] = {}
+    for member in (member for member in (*desired.members, *change.removed) if member.is_node):
+        name = desired.node_name(member)
+        if (owner := owners.setdefault(name, member.name)) != member.name:
+            yield f"{owner} and {member.name} would both be the Node {name}. {way} to a name of its own."
 
 
 def _versions(change: ClusterDifference) -> Iterator[str]:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from kubestrata.base.data import listed
 from kubestrata.spec.kubespray import variables
+from kubestrata.spec.kubespray.naming import kubernetes_name
 from kubestrata.spec.kubespray.variables import Variables
 from kubestrata.spec.strings import fill_secrets
 
@@ -101,6 +102,10 @@ class ClusterState(Value):
         """What Ansible would give this host, with digests in the place of secrets."""
         merged = variables.effective(self.own_vars, self.group_vars, member.roles, member.host_vars, self.extra_vars)
         return fill_secrets(merged, lambda key: f"<secret {self.secrets.get(key)}>") if self.secrets else merged
+
+    def node_name(self, member: Member) -> str:
+        """The name of the machine's Node. Use it for whatever is sent to Kubernetes or read from it."""
+        return kubernetes_name(member.name, self.variables(member)) or member.name
 
     @property
     def stable_address(self) -> tuple[str, int] | None:

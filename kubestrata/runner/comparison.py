@@ -51,13 +51,19 @@ class ClusterComparison:
     def differences(self) -> Iterator[str]:
         found = {node["metadata"]["name"]: node for node in self.kube.items(NODES)}
         declared = [member for member in self.state.members if member.is_node]
-        findings = list(judge_nodes(found.values(), declared, self.state.version))
-        problems = [*verify.unwell(findings), *verify.old_images(self.kube, declared, self.state.version)]
+        findings = list(judge_nodes(found.values(), declared, self.state))
+        problems = [*verify.unwell(findings), *verify.old_images(self.kube, declared, self.state)]
         yield from (f"{problem}." for problem in problems)
         for name in sorted(each.name for each in findings if each.field is None and each.live):
-            yield f"{name} is a node of the cluster, and not of the file. Add it, or delete the node."
-        for member in (member for member in declared if member.name in found):
-            yield from self._node(member, found[member.name], [each for each in findings if each.name == member.name])
+            addresses = [each["address"] for each in found[name]["status"].get("addresses", [])]
+            lost = (each for each in declared if each.ip in addresses and self.state.node_name(each) not in found)
+            if member := next(lost, None):
+                yield f"Kubernetes calls {member.name} {name}. Set kube_override_hostname: {name} in its host_vars."
+            else:
+                yield f"{name} is a node of the cluster, and not of the file. Add it, or delete the node."
+        for member in declared:
+            if node := found.get(self.state.node_name(member)):
+                yield from self._node(member, node, [each for each in findings if each.name == member.name])
         yield from self._etcd()
         yield from self._kubeadm()
         yield from self._control_plane()

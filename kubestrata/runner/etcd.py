@@ -76,4 +76,4 @@ def restore(live: LiveCluster, file: Path) -> None:
     verify.members_are_well(live, control, members)
     with live.kube(control) as kube:
         for member in (member for member in members if member.is_node):
-            nodes.apply_labels(kube, member, member)
+            nodes.apply_labels(kube, live.node_name(member), member, member)

@@ -39,6 +39,12 @@ class LiveCluster:
     def members(self, names: Sequence[str]) -> list[Member]:
         return [self.playbooks.members[name] for name in names]
 
+    def node_name(self, member: Member) -> str:
+        return self.record.target.node_name(member)
+
+    def node_names(self, names: Sequence[str]) -> list[str]:
+        return [self.node_name(member) for member in self.members(names)]
+
     def inspect(self, members: Sequence[Member]) -> None:
         """Refreshes `admin_config` and `etcd_views` from the control nodes among `members`, skipping any down."""
         played = self.playbooks.ours("inspect.yml", [member for member in members if member.is_control])

@@ -44,11 +44,11 @@ def _taint(text: str) -> Object:
     return {"key": key, "effect": effect} | ({"value": value} if value else {})
 
 
-def apply_labels(kube: Kube, old: Member, new: Member) -> None:
+def apply_labels(kube: Kube, name: str, old: Member, new: Member) -> None:
     """Sets the declared labels and taints, and removes those no longer declared. Those that others set are kept."""
     ours = {(each["key"], each["effect"]) for each in map(_taint, (*old.taints, *new.taints))}
     for attempts_left in reversed(range(5)):
-        node = kube.request("GET", f"{NODES}/{new.name}")
+        node = kube.request("GET", f"{NODES}/{name}")
         others = [each for each in node["spec"].get("taints", []) if (each["key"], each["effect"]) not in ours]
         metadata = {
             "labels": dict.fromkeys(old.labels) | new.labels,
@@ -56,7 +56,7 @@ def apply_labels(kube: Kube, old: Member, new: Member) -> None:
         }
         try:
             kube.patch(
-                f"{NODES}/{new.name}", {"metadata": metadata, "spec": {"taints": [*others, *map(_taint, new.taints)]}}
+                f"{NODES}/{name}", {"metadata": metadata, "spec": {"taints": [*others, *map(_taint, new.taints)]}}
             )
             return
         except ApiError as error:

@@ -43,7 +43,7 @@ def _upgrade(live: LiveCluster, step: Step) -> None:
     members, options = live.members(step.hosts), live.record.options
     try:
         with live.kube(members) as kube:
-            nodes.claim_cordons(kube, step.touched)
+            nodes.claim_cordons(kube, live.node_names(step.touched))
     except Unreachable:
         if not live.record.resumed:  # after an interrupted run, only this playbook brings the API back
             raise
@@ -59,7 +59,7 @@ def _remove(live: LiveCluster, step: Step) -> None:
 
     def still_running() -> list[str]:
         with live.kube(staying) as kube:
-            running = is_ready(kube.get(f"{NODES}/{member.name}"))
+            running = is_ready(kube.get(f"{NODES}/{live.node_name(member)}"))
         return ["it is Ready, yet does not answer on SSH. Repair SSH, or power it off."] if running else []
 
     if not hosts.answers_as_ours(live, member):
@@ -73,7 +73,7 @@ def _remove(live: LiveCluster, step: Step) -> None:
         # no_proxy is computed from the other hosts' facts.
         live.playbooks.run("kubespray", sequence.FACTS, [*staying, member], (), step.vars).require()
     with live.kube(staying) as kube:
-        nodes.claim_cordons(kube, [member.name])
+        nodes.claim_cordons(kube, [live.node_name(member)])
     _play(live, step, [*staying, member], node=member.name, skip_confirmation=True, **variables)
     verify.has_left(live, staying, member)
 
@@ -100,14 +100,16 @@ def _budgets(live: LiveCluster, step: Step) -> None:
         return
     patience = min(_BUDGET_PATIENCE, live.record.options.ready_timeout)
     with _passed_over_if_down(live, step, Unreachable), live.kube(members) as kube:
-        live.wait("a drain would never end", lambda: nodes.blocking_budgets(kube, step.touched), patience)
+        live.wait(
+            "a drain would never end", lambda: nodes.blocking_budgets(kube, live.node_names(step.touched)), patience
+        )
 
 
 def _labels(live: LiveCluster, step: Step) -> None:
     before = live.record.baseline.by_name
     with live.kube(live.members(step.hosts)) as kube:
         for member in live.members(step.limit):
-            nodes.apply_labels(kube, before[member.name], member)
+            nodes.apply_labels(kube, live.node_name(member), before[member.name], member)
 
 
 def _kube_proxy(live: LiveCluster, step: Step) -> None:
@@ -124,16 +126,16 @@ def _restart(live: LiveCluster, step: Step) -> None:
         etcd.require_spare(live, [other for other in members if other != member] or members, member, for_good=False)
     if in_cluster and member.is_node:
         with live.kube(members) as kube:
-            nodes.claim_cordons(kube, [member.name])
-            boot = kube.request("GET", f"{NODES}/{member.name}")["status"]["nodeInfo"]["bootID"]
-        nodes.drain(live, members, member.name)
+            nodes.claim_cordons(kube, [live.node_name(member)])
+            boot = kube.request("GET", f"{NODES}/{live.node_name(member)}")["status"]["nodeInfo"]["bootID"]
+        nodes.drain(live, members, live.node_name(member))
     power.restart(live.record.options.proxmox, live.secrets, member.vm_id)
     hosts.prepare(live, [member])
 
     def not_back() -> list[str]:
         # Until the kubelet reports again, the node still shows the Ready of before the restart.
         with live.kube(members) as kube:
-            now = kube.request("GET", f"{NODES}/{member.name}")["status"]["nodeInfo"]["bootID"]
+            now = kube.request("GET", f"{NODES}/{live.node_name(member)}")["status"]["nodeInfo"]["bootID"]
         return [f"the kubelet of {member.name} has not reported since the restart"] if now == boot else []
 
     if boot is not None:

@@ -8,7 +8,7 @@ from kubestrata.base.errors import ApiError
 from kubestrata.base.finding import Finding
 from kubestrata.drift.nodes import NODES, judge_nodes
 from kubestrata.kube.client import Kube
-from kubestrata.lifecycle.state import Member
+from kubestrata.lifecycle.state import ClusterState, Member
 from kubestrata.runner import nodes
 from kubestrata.runner.live import LiveCluster
 
@@ -18,10 +18,10 @@ def members_are_well(live: LiveCluster, hosts: Sequence[Member], members: Sequen
 
     def problems() -> list[str]:
         with live.kube(hosts) as kube:
-            version = live.record.target.version
-            found = [*unwell(judge_nodes(kube.items(NODES), members, version)), *old_images(kube, members, version)]
+            state = live.record.target
+            found = [*unwell(judge_nodes(kube.items(NODES), members, state)), *old_images(kube, members, state)]
             if not found:
-                nodes.release_cordons(kube, [member.name for member in members])
+                nodes.release_cordons(kube, [live.node_name(member) for member in members])
             return found
 
     live.wait("the cluster is not as declared", problems)
@@ -38,9 +38,9 @@ def unwell(findings: Iterable[Finding]) -> Iterable[str]:
     return said.values()
 
 
-def old_images(kube: Kube, members: Sequence[Member], version: str | None) -> Iterator[str]:
+def old_images(kube: Kube, members: Sequence[Member], state: ClusterState) -> Iterator[str]:
     """Yields control-plane pods at another version. The kubelet upgrades first, so its version is not enough."""
-    planes = {member.name for member in members if member.is_control_plane}
+    planes, version = {state.node_name(member) for member in members if member.is_control_plane}, state.version
     for pod in kube.items("/api/v1/namespaces/kube-system/pods", labelSelector="tier=control-plane,component!=etcd"):
         image = pod["spec"]["containers"][0]["image"]
         if pod["spec"].get("nodeName") in planes and not image.partition("@")[0].endswith(f":v{version}"):
@@ -73,19 +73,20 @@ def _etcd_problems(live: LiveCluster, members: Sequence[Member]) -> Iterator[str
 
 def has_left(live: LiveCluster, staying: Sequence[Member], member: Member) -> None:
     """Waits until the node is gone and nothing routes to its pods, which would stay endpoints for a minute."""
+    name = live.node_name(member)
 
     def problems() -> list[str]:
         with live.kube(staying) as kube:
-            if kube.get(f"{NODES}/{member.name}"):
+            if kube.get(f"{NODES}/{name}"):
                 return [f"{member.name} is still a node of the cluster"]
-            for pod in nodes.pods_on(kube, member.name):
+            for pod in nodes.pods_on(kube, name):
                 path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
                 with contextlib.suppress(ApiError):  # gone already; if not, it is still an endpoint below
                     kube.request("DELETE", path, gracePeriodSeconds="0")
             return [
                 f"a pod of {member.name} is still in {each['metadata']['namespace']}/{each['metadata']['name']}"
                 for each in kube.items("/apis/discovery.k8s.io/v1/endpointslices")
-                if any(endpoint.get("nodeName") == member.name for endpoint in each.get("endpoints") or ())
+                if any(endpoint.get("nodeName") == name for endpoint in each.get("endpoints") or ())
             ]
 
     def still_in_etcd() -> list[str]:

@@ -10,7 +10,8 @@ from tests.runner.recording import recorded_cluster
 
 
 @contextlib.contextmanager
-def foreign_cluster(folder, worker="127.0.0.21"):
+def foreign_cluster(folder, worker="127.0.0.21", domain=""):
+    """`domain` follows each machine's name in that of its Node."""
     with recorded_cluster(folder) as rec:
         rec.add("w1", worker, "worker", labels={"tier": "old"}, taints=["gpu:NoSchedule"])
         rec.add("m1", "127.0.0.1", "control-plane", "etcd", "worker")
@@ -21,15 +22,15 @@ def foreign_cluster(folder, worker="127.0.0.21"):
             (host.home / "kubernetes").mkdir()
             for file in ("kubelet.conf", "admin.conf"):
                 (host.home / "kubernetes" / file).write_text(rec.plane.kubeconfig)
-            set_node(rec.kube, name, "1.33.4")
+            set_node(rec.kube, name + domain, "1.33.4")
             status = {
                 "addresses": [{"type": "InternalIP", "address": host.address}],
                 "nodeInfo": {"containerRuntimeVersion": "containerd://2.1.4"},
             }
-            rec.kube.patch(f"{NODES}/{name}/status", {"status": status})
-        rec.kube.patch(f"{NODES}/m1", {"metadata": {"labels": {"node-role.kubernetes.io/control-plane": ""}}})
+            rec.kube.patch(f"{NODES}/{name}{domain}/status", {"status": status})
+        rec.kube.patch(f"{NODES}/m1{domain}", {"metadata": {"labels": {"node-role.kubernetes.io/control-plane": ""}}})
         taints = [{"key": "gpu", "effect": "NoSchedule"}]
-        rec.kube.patch(f"{NODES}/w1", {"metadata": {"labels": {"tier": "old"}}, "spec": {"taints": taints}})
+        rec.kube.patch(f"{NODES}/w1{domain}", {"metadata": {"labels": {"tier": "old"}}, "spec": {"taints": taints}})
         members = json.dumps({"members": [{"name": "etcd1", "peerURLs": ["https://127.0.0.1:2380"]}]})
         rec.hosts.install("etcdctl.sh", f"#!/bin/sh\necho '{members}'\n")
         kubeadm = {

@@ -38,13 +38,14 @@ def main(folder, call):
             sys.exit(f"told to fail, knowing {call['token']}")
         for name, host in {} if "idle" in told or "facts" in playbook else call["hosts"].items():
             config = Path(host["kube_config_dir"], "admin.conf")
+            node = host.get("node") or name
             if playbook in ("remove-node.yml", "reset.yml"):
-                kube.request("DELETE", f"{NODES}/{name}")
+                kube.request("DELETE", f"{NODES}/{node}")
                 members.discard(host["ip"])
                 if call["wipe"]:
                     config.unlink()
             else:
-                set_node(kube, name, call["version"])
+                set_node(kube, node, call["version"])
                 members |= {host["ip"]} if name in call["groups"]["etcd"] else set()
                 config.parent.mkdir(exist_ok=True)
                 config.write_text(kubeconfig)

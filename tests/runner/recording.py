@@ -16,7 +16,7 @@ from tests.support.project import Site
 from tests.support.sshd import Hosts
 
 PLAYBOOKS = ("cluster.yml", "scale.yml", "upgrade-cluster.yml", "remove-node.yml", "reset.yml", "playbooks/facts.yml")
-KNOWN = "kubelet_max_pods: kube_apiserver_port kube_token bin_dir kube_config_dir etcd_data_dir"
+KNOWN = "kubelet_max_pods: kube_apiserver_port kube_token bin_dir kube_config_dir etcd_data_dir kube_override_hostname"
 CALL = """{{ {
   'playbook': recorded, 'version': kube_version, 'groups': groups, 'node': node | default(none),
   'wipe': reset_nodes | default(true), 'token': kube_token | default(none), 'serial': serial | default(none),
@@ -26,8 +26,9 @@ CALL = """{{ {
 
 def write_checkout(folder, calls, release="2.31.0"):
     recorder = {"argv": [sys.executable, str(Path(__file__).with_name("recorder.py")), str(calls)], "stdin": CALL}
+    about = {"ip": "{{ ip }}", "kube_config_dir": "{{ kube_config_dir }}", "node": "{{ kube_override_hostname | d }}"}
     tasks = [
-        {"set_fact": {"about": {"ip": "{{ ip }}", "kube_config_dir": "{{ kube_config_dir }}"}}},
+        {"set_fact": {"about": about}},
         {"name": "Record", "command": recorder, "run_once": True, "delegate_to": "localhost", "become": False},
     ]
     table = {"kubelet_checksums": {"amd64": dict.fromkeys(["1.35.4", "1.34.3", "1.33.4"], "sha256:0")}}
