@@ -191,6 +191,7 @@ def test_import_plan_up_plan_writes_nothing_and_life_goes_on(plugin, lab, pve, t
             "net1": f"e1000={mac(202, 1)},bridge=vmbr1",
             "hostpci0": "0000:01:00",
         }
+        pve.add_snippet("local:snippets/b.yaml")
         dhcp = {"ipconfig0": "ip=dhcp"}
         guests = [
             live(pve, 201, "a", **login),

@@ -30,6 +30,7 @@ def test_after_a_kill_in_a_clone_each_vm_is_there_once(engine_lab, pve):
     """web-1 is killed as it starts, web-2 before it moves to its host, and web-3 while it is being copied."""
     lab = engine_lab
     lab.pool("web", 4, vm={"vendor_data": "local:snippets/vendor.yaml"})
+    pve.add_snippet("local:snippets/vendor.yaml")
     lab.edit({"proxmox.parallel_clones": 3})
     start, move = pve.hold("qmstart", 201), pve.hold("qmigrate", 202)
     copy = pve.hold("qmclone", 203)

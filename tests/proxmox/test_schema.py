@@ -26,6 +26,7 @@ SPECIAL = {
     "GET /cluster/nextid": {"vmid": "300"},
     "GET /nodes/{node}/network": {"type": "any_bridge"},
     "POST /nodes/{node}/qemu": {"vmid": "300"},
+    f"GET {VM}/cloudinit/dump": {"type": "user"},
     f"POST {VM}/move_disk": {"storage": "ceph"},
     f"POST {VM}/firewall/rules": {"type": "in"},
 }

@@ -4,6 +4,7 @@ A path, method or parameter that it does not model is an error, never a silent s
 """
 
 from tests.proxmox.simulator.model import Failure, Simulator
+from tests.proxmox.simulator.seed import seed
 from tests.proxmox.simulator.server import serve
 
-__all__ = ["Failure", "Simulator", "serve"]
+__all__ = ["Failure", "Simulator", "seed", "serve"]

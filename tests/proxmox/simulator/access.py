@@ -7,6 +7,7 @@ BUILT_IN = {
     "PVEDatastoreUser": {"Datastore.AllocateSpace", "Datastore.Audit"},
     "PVEMappingUser": {"Mapping.Audit", "Mapping.Use"},
     "PVEPoolAdmin": {"Pool.Allocate", "Pool.Audit"},
+    "PVEPoolUser": {"Pool.Audit"},
     "PVESDNUser": {"SDN.Audit", "SDN.Use"},
 }
 _VM = "Allocate Audit Clone Migrate PowerMgmt Config.CDROM Config.CPU Config.Cloudinit Config.Disk Config.HWType"
@@ -25,6 +26,8 @@ class Access:
         self.secret = "0b7d3f52-5c1e-4c55-9d0a-6f2f6f0e7a11"
         self.roles = {**BUILT_IN, "Administrator": ADMINISTRATOR}
         self.entries = {"/": {"Administrator"}}
+        self.unpropagated = set()
+        """The (path, role) of each entry that holds on its path alone."""
 
     @property
     def token(self):
@@ -44,10 +47,16 @@ class Access:
                 assert (flags["--users"], flags["--tokens"]) == (self.token_id.partition("!")[0], self.token_id)
                 assert flags["--roles"] in self.roles
                 self.entries.setdefault(subject, set()).add(flags["--roles"])
+                if flags.get("--propagate") == "0":
+                    self.unpropagated.add((subject, flags["--roles"]))
 
     def privileges(self, path, pool=None):
-        """The deepest entry wins; a VM also has what its pool has."""
+        """Whether each one propagates. The deepest entry wins; a VM also has what its pool has."""
         here = PurePosixPath(path)
-        roles = next((self.entries[str(step)] for step in (here, *here.parents) if str(step) in self.entries), ())
-        own = set().union(*(self.roles[role] for role in roles))
-        return own | self.privileges(f"/pool/{pool}") if pool else own
+        held = dict.fromkeys(self.privileges(f"/pool/{pool}"), 0) if pool else {}
+        for step in (str(step) for step in (here, *here.parents) if str(step) in self.entries):
+            roles = {role: int((step, role) not in self.unpropagated) for role in self.entries[step]}
+            reaching = sorted((role for role in roles if roles[role] or step == path), key=roles.get)
+            if reaching or not roles:
+                return held | {name: roles[role] for role in reaching for name in self.roles[role]}
+        return held

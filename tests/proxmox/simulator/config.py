@@ -13,10 +13,10 @@ _KEYS = {
     "VM.Config.Network": "net",
     "VM.Config.HWType": "acpi audio hostpci hotplug machine rng scsihw serial smbios tablet usb vga watchdog",
     "VM.Config.Options": "agent bios description keyboard name onboot ostype protection startup tags template",
-    "VM.Config.Cloudinit": "cicustom citype ciupgrade ciuser ipconfig nameserver searchdomain sshkeys",
+    "VM.Config.Cloudinit": "cicustom cipassword citype ciupgrade ciuser ipconfig nameserver searchdomain sshkeys",
 }
 PRIVILEGES = {key: privilege for privilege, keys in _KEYS.items() for key in keys.split()}
-ROOT_ONLY = {"affinity", "arch", "args", "hookscript", "hugepages"}
+ROOT_ONLY = {"affinity", "amd-sev", "arch", "args", "hookscript", "hugepages", "ivshmem", "keephugepages"}
 # Memory is a property string since 8.1, so it comes back as text.
 INTEGERS = {
     "acpi",
@@ -33,11 +33,26 @@ INTEGERS = {
     "vcpus",
 }
 _AT_ONCE = {"description", "name", "onboot", "protection", "startup", "tags", "hotplug", "unused", "cpulimit"}
+_FIXED_IN_A_NIC = ("model", "macaddr", "queues", "mtu")
+_FIXED_IN_A_DISK = ("aio", "cache", "discard", "iothread", "product", "queues", "ro", "ssd", "vendor")
 _UNITS = {"K": 2**10, "M": 2**20, "G": GIB, "T": 2**40}
 
 
 def parse(text, first):
     return dict(part.split("=", 1) if "=" in part else (first, part) for part in text.split(",") if part)
+
+
+def nic_options(text):
+    """Proxmox takes the model as an option, and gives it back as the key of the MAC address."""
+    nic = parse(text, "model")
+    if "model" not in nic:
+        model = next(key for key, value in nic.items() if value.count(":") == 5)
+        nic |= {"model": model, "macaddr": nic.pop(model)}
+    return nic
+
+
+def is_cd(drive):
+    return drive.get("media") == "cdrom" and "cloudinit" not in drive["file"]
 
 
 def drive_text(drive):
@@ -69,11 +84,24 @@ def new_mac(pve):
     return "BC:24:11:" + next(pve.numbers).to_bytes(3, "big").hex(":").upper()
 
 
-def require_bridge(pve, nic):
-    require(pve, "/".join(["/sdn/zones/localnetwork", nic["bridge"], *filter(None, [nic.get("tag")])]), "SDN.Use")
+def require_device(pve, key, text, change="set"):
+    """What it takes to add, alter or remove a device, or to clone a VM that has it."""
+    kind = key.rstrip("0123456789")
+    if kind == "net" and "bridge" in (nic := parse(text, "model")):
+        vlans = [vlan for vlan in (nic.get("tag"), *nic.get("trunks", "").split(";")) if vlan]
+        for end in [f"/{vlan}" for vlan in vlans] or [""]:
+            require(pve, f"/sdn/zones/localnetwork/{nic['bridge']}{end}", "SDN.Use")
+    elif kind in ("hostpci", "usb"):
+        device = parse(text, "host")
+        if "mapping" in device:
+            require(pve, f"/mapping/{kind.removeprefix('host')}/{device['mapping']}", "Mapping.Use")
+        elif device["host"] != "spice":
+            raise Failure(
+                f"only root can {change} '{key}' config for {'real' if kind == 'usb' else 'non-mapped'} devices"
+            )
 
 
-def update(pve, guest, parameters):
+def update(pve, guest, parameters, *, creating=False):
     deleted = [key for key in parameters.pop("delete", "").split(",") if key]
     for key in (*deleted, *parameters):
         kind = key.rstrip("0123456789")
@@ -84,12 +112,30 @@ def update(pve, guest, parameters):
             raise invalid(key, "property is not defined in schema and the schema does not allow additional properties")
         if key in deleted and key in parameters:
             raise invalid("delete", f"you can't use '-{key}' and '-delete {key}' at the same time")
-        require(pve, f"/vms/{guest.id}", PRIVILEGES[kind], guest.pool)
-    for key in deleted:
-        if key in guest.upcoming:
-            _store(guest, key, None)
+        # A new VM joins its pool last. Since 9.2, its tags are checked without regard to that pool.
+        is_early = creating and key == "tags" and tuple(map(int, pve.version.split("."))) >= (9, 2)
+        require(pve, f"/vms/{guest.id}", PRIVILEGES[kind], None if is_early else guest.pool)
+        if key == "startup":
+            require(pve, "/", "Sys.Modify")
+        for text in filter(None, (guest.config.get(key), parameters.get(key))):
+            require_device(pve, key, text)
+            if kind == "serial" and text != "socket":
+                raise Failure(f"only root can modify '{key}' config for real devices")
+    # The order as it was before this request, which is what a removed device or a new CD drive is written back into.
+    order = [slot for slot in parse(guest.config.get("boot", ""), "legacy").get("order", "").split(";") if slot]
+    for key in (key for key in deleted if key in guest.upcoming):
+        if guest.config.get("protection") and DRIVE.fullmatch(key):
+            raise Failure(f"can't remove drive '{key}' - protection mode enabled")
+        _store(guest, key, None)
+        if key in order:
+            order.remove(key)
+            _store(guest, "boot", f"order={';'.join(order)}" if order else None)
+    # Proxmox walks the keys in an order that differs from one request to the next. This one has `boot` lose.
     for key, text in sorted(parameters.items()):
         _store(guest, key, _normalised(pve, guest, key, text))
+        if order and DRIVE.fullmatch(key) and is_cd(parse(text, "file")) and key not in order:
+            order.append(key)
+            _store(guest, "boot", f"order={';'.join(order)}")
 
 
 def _store(guest, key, value):
@@ -111,11 +157,17 @@ def _takes_effect_at_once(guest, key, old, new):
     kind = key.rstrip("0123456789")
     hotplug = guest.config.get("hotplug", "network,disk,usb")
     if kind == "net":
-        replugged = not old or not new or parse(old, "").get("mtu") != parse(new, "").get("mtu")
-        return "network" in hotplug or not replugged
-    if kind in ("scsi", "virtio"):
-        return "disk" in hotplug
+        return "network" in hotplug or bool(old and new and _agree(nic_options(old), nic_options(new), _FIXED_IN_A_NIC))
+    if kind in ("ide", "sata", "scsi", "virtio"):
+        was, now = parse(old or "", "file"), parse(new or "", "file")
+        if was and now and (was.get("media") == "cdrom" or was["file"] == now["file"]):
+            return _agree(was, now, _FIXED_IN_A_DISK)
+        return "disk" in hotplug and kind in ("scsi", "virtio")
     return kind in _AT_ONCE or PRIVILEGES[kind] == "VM.Config.Cloudinit"
+
+
+def _agree(old, new, options):
+    return all(old.get(option) == new.get(option) for option in options)
 
 
 def _normalised(pve, guest, key, text):
@@ -129,12 +181,9 @@ def _normalised(pve, guest, key, text):
     if DRIVE.fullmatch(key):
         return _drive(pve, guest, key, parse(text, "file"))
     if kind == "net":
-        nic = parse(text, "model")
-        require_bridge(pve, nic)
+        nic = nic_options(text)
         head = f"{nic.pop('model')}={nic.pop('macaddr', None) or new_mac(pve)}"
         return drive_text({"file": head, **nic})
-    if kind == "hostpci":
-        require(pve, f"/mapping/pci/{parse(text, 'host')['mapping']}", "Mapping.Use")
     if key == "tags":
         return ";".join(sorted(set(re.split("[;, ]", text.lower()))))
     return text
@@ -148,8 +197,12 @@ def _drive(pve, guest, key, drive):
     if drive["file"] in ("none", "cdrom"):
         require(pve, f"/vms/{guest.id}", "VM.Config.CDROM", guest.pool)
         return drive_text(drive)
-    if name == "cloudinit" or name.isdigit():
+    if name.startswith("iso/"):
+        require(pve, f"/storage/{storage}", "Datastore.Allocate|Datastore.AllocateSpace|Datastore.Audit")
+        return drive_text(drive)
+    if name.isdigit():
         require(pve, f"/storage/{storage}", "Datastore.AllocateSpace")
+    if name == "cloudinit" or name.isdigit():
         pve.storage(storage, guest.host, "images")
     if name == "cloudinit":
         if any("cloudinit" in other["file"] for other in drives(guest.upcoming).values()):

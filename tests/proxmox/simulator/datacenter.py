@@ -18,7 +18,7 @@ def version(pve):
 @route("GET", "/access/permissions")
 def permissions(pve, path):
     guest = pve.guests.get(int(path.removeprefix("/vms/"))) if path.startswith("/vms/") else None
-    return {path: dict.fromkeys(pve.access.privileges(path, guest and guest.pool), 1)}
+    return {path: pve.access.privileges(path, guest and guest.pool)}
 
 
 @route("GET", "/cluster/resources")
@@ -30,13 +30,19 @@ def _row(pve, guest):
     row = {"id": f"{guest.kind}/{guest.id}", "type": guest.kind, "vmid": guest.id, "node": guest.host}
     if guest.pool and may(pve, f"/pool/{guest.pool}", "Pool.Audit"):
         row["pool"] = guest.pool
-    if not pve.hosts[guest.host].online:
-        return row | {"status": "unknown"}
-    return row | {
-        "status": "running" if guest.running else "stopped",
-        "name": guest.config.get("name", f"VM {guest.id}"),
-        "template": guest.config.get("template", 0),
-    }
+    row |= {key: guest.config[key] for key in ("lock", "tags") if key in guest.config}
+    row |= {"hastate": "started" if guest.running else "stopped"} if guest.id in pve.ha else {}
+    statistics = guest.statistics if pve.reported is None else pve.reported.get(guest.id)
+    return row | (statistics if statistics and pve.hosts[guest.host].online else {"status": "unknown"})
+
+
+@route("GET", "/cluster/replication")
+def replication_jobs(pve):
+    return [
+        {"id": f"{vm_id}-0", "guest": vm_id, "jobnum": 0, "target": target, "type": "local"}
+        for vm_id, target in pve.replication.items()
+        if may(pve, f"/vms/{vm_id}", "VM.Audit", pve.guests[vm_id].pool)
+    ]
 
 
 @route("GET", "/cluster/nextid")
@@ -132,7 +138,8 @@ def _volumes(pve, node, storage):
         for drive in config.drives(guest.upcoming).values()
         if drive["file"].startswith(f"{storage}:") and holder.place(guest.host) == holder.place(node)
     }
-    return disks | {volume: size for (place, volume), size in holder.files.items() if place == holder.place(node)}
+    files = holder.files | {key: len(text) for key, text in holder.snippets.items()}
+    return disks | {volume: size for (place, volume), size in files.items() if place == holder.place(node)}
 
 
 @route("GET", f"{STORAGE}/status")
@@ -146,6 +153,8 @@ def storage_status(pve, node, storage):
 @route("GET", f"{STORAGE}/content")
 def list_content(pve, node, storage, content):
     require(pve, f"/storage/{storage}", _SEE_STORAGE)
+    if content == "snippets" and not may(pve, f"/storage/{storage}", "Datastore.Allocate"):
+        return []
     return [
         {"volid": volume, "size": size, "format": volume.rpartition(".")[2]}
         for volume, size in _volumes(pve, node, storage).items()
@@ -212,10 +221,19 @@ def pools(pve, poolid=None):
 
 
 @route("PUT", "/pools")
-def update_pool(pve, poolid, vms, delete="0"):
+def update_pool(pve, poolid, vms, delete="0", allow_move="0"):
     require(pve, f"/pool/{poolid}", "Pool.Allocate")
     if poolid not in pve.pools:
         raise Failure(f"pool '{poolid}' does not exist")
     guest = pve.guests[int(vms)]
     require(pve, f"/vms/{vms}", "Permissions.Modify|VM.Allocate", guest.pool)
+    if delete == "1" and guest.pool != poolid:
+        raise Failure(f"update pools failed: VM {vms} is not a pool member")
+    if delete != "1" and guest.pool == poolid:
+        raise Failure(f"update pools failed: VM {vms} is already a pool member")
+    if delete != "1" and guest.pool:
+        if allow_move != "1":
+            held = f"VM {vms} belongs already to pool '{guest.pool}' and 'allow-move' is not set"
+            raise Failure(f"update pools failed: {held}")
+        require(pve, f"/pool/{guest.pool}", "Pool.Allocate")
     guest.pool = None if delete == "1" else poolid

@@ -28,6 +28,9 @@ class Host:
     cores: int = 32
     memory: int = 256 * GIB
     bridges: tuple = ("vmbr0", "vmbr1")
+    dns: str = "127.0.0.53"
+    search: str = "example.net"
+    """With `dns`, its resolv.conf. A VM's seed has these unless the VM sets its own."""
 
 
 @dataclass
@@ -42,6 +45,8 @@ class Storage:
     """How many clones it takes at once before its lock times out."""
     files: dict = field(default_factory=dict)
     """Sizes by (host, volume); the host is None on shared storage."""
+    snippets: dict = field(default_factory=dict)
+    """Texts by (host, volume)."""
 
     def place(self, host):
         return None if self.shared else host
@@ -61,6 +66,20 @@ class Guest:
     boots: int = 0
     pending: dict = field(default_factory=dict)
     """None stands for a key that goes at the next start."""
+    halted: str | None = None
+    """What QEMU says of a VM whose process is there and does not run it: paused, io-error and the like."""
+    seed: dict = field(default_factory=dict)
+    """The files on its cloud-init drive, as written at its last start or when last regenerated."""
+
+    @property
+    def state(self):
+        return (self.halted or "running") if self.running else "stopped"
+
+    @property
+    def statistics(self):
+        """What the status daemon reports of it, every ten seconds."""
+        name = self.config.get("name", f"VM {self.id}")
+        return {"status": self.state, "name": name, "template": self.config.get("template", 0)}
 
     @property
     def upcoming(self):
@@ -97,7 +116,7 @@ class Gate:
 
 
 class Simulator:
-    def __init__(self, hosts=("pve1", "pve2", "pve3"), version="9.0.10"):
+    def __init__(self, hosts=("pve1", "pve2", "pve3"), version="9.2.11"):
         self.version = version
         self.hosts = {name: Host() for name in hosts}
         self.storages = {
@@ -111,6 +130,14 @@ class Simulator:
         self.mappings = {}
         """The hosts that have each PCI mapping."""
         self.firewall = {}
+        self.ha = set()
+        """The ids that HA manages."""
+        self.backup_jobs = {}
+        """The set of ids in each job."""
+        self.replication = {}
+        """The target host of each replicated VM, by id."""
+        self.reported = None
+        """The statistics that the cluster's list is stuck at, by id. None while it is up to date."""
         self.urls = {}
         """(sha256, bytes) of what the hosts can download."""
         self.access = Access()
@@ -151,6 +178,14 @@ class Simulator:
             "vga": "serial0",
         }
         return self.add_guest(vm_id, host, base | config)
+
+    def add_snippet(self, volume, text="#cloud-config\n"):
+        holder = self.storages[volume.partition(":")[0]]
+        holder.snippets |= {(holder.place(host), volume): text for host in self.hosts}
+
+    def lag(self):
+        """Holds the cluster's list at the names and states of now, as if the next report never came."""
+        self.reported = {guest.id: guest.statistics for guest in self.guests.values()}
 
     def named(self, name):
         (guest,) = (guest for guest in self.guests.values() if guest.config.get("name") == name)

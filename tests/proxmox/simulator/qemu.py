@@ -1,11 +1,13 @@
 """The routes under /nodes/{node}/qemu."""
 
 import hashlib
+import re
 import time
 
 from tests.proxmox.simulator import config
 from tests.proxmox.simulator.model import Failure, invalid
 from tests.proxmox.simulator.routing import guest_on, require, route
+from tests.proxmox.simulator.seed import meta_data, network_config, seed, user_data
 
 VM = "/nodes/{node}/qemu/{vmid}"
 
@@ -25,7 +27,7 @@ def create(pve, node, vmid, pool=None, **settings):
 
     def finish():
         guest.pool = pool
-        config.update(pve, guest, settings)
+        config.update(pve, guest, settings, creating=True)
         del guest.config["lock"]
 
     return pve.start_task(node, "qmcreate", vmid, finish, undo=lambda: pve.guests.pop(guest.id))
@@ -36,7 +38,7 @@ def clone(pve, node, vmid, newid, full, name=None, description=None, pool=None, 
     source = guest_on(pve, node, vmid, "VM.Clone", unlocked=True)
     host = target or node
     pve.host(host)
-    originals = config.drives(source.config)
+    originals = {slot: drive for slot, drive in config.drives(source.config).items() if not config.is_cd(drive)}
     places = {slot: storage or drive["file"].partition(":")[0] for slot, drive in originals.items()}
     for slot, place in places.items():
         require(pve, f"/storage/{place}", "Datastore.AllocateSpace")
@@ -44,7 +46,10 @@ def clone(pve, node, vmid, newid, full, name=None, description=None, pool=None, 
             raise Failure(f"can't clone VM to node '{host}' (VM uses local storage)")
         if not pve.storage(place, node, "images").shared and host != node:
             raise Failure(f"can't clone to non-shared storage '{place}'")
-    config.require_bridge(pve, config.parse(source.config["net0"], ""))
+    for key, text in source.config.items():
+        config.require_device(pve, key, text)
+        if config.DRIVE.fullmatch(key) and config.parse(text, "file")["file"] == "cdrom":
+            require(pve, "/", "Sys.Console")
     guest = _reserve(pve, int(newid), node, pool, {"lock": "clone", "description": "qmclone temporary file\n"})
     busy = next(iter(places.values()))
 
@@ -61,9 +66,12 @@ def clone(pve, node, vmid, newid, full, name=None, description=None, pool=None, 
 
     def finish():
         guest.host, guest.pool = host, pool
-        guest.config = {key: value for key, value in source.config.items() if key != "template"}
+        guest.config = {
+            key: value for key, value in source.config.items() if not key.startswith(("template", "unused"))
+        }
         guest.config |= {"name": name or f"Copy-of-VM-{vmid}"} | ({"description": description} if description else {})
-        guest.config["net0"] = f"virtio={config.new_mac(pve)},{source.config['net0'].partition(',')[2]}"
+        for key in (key for key in source.config if key.startswith("net")):
+            guest.config[key] = re.sub(r"(\w\w:){5}\w\w", config.new_mac(pve), source.config[key])
         for slot, drive in originals.items():
             is_seed = "cloudinit" in drive["file"]
             volume = f"{places[slot]}:vm-{newid}-cloudinit" if is_seed else config.new_volume(pve, guest, places[slot])
@@ -106,7 +114,16 @@ def write_config(pve, node, vmid, **settings):
 
 @route("PUT", f"{VM}/cloudinit")
 def regenerate_cloud_init(pve, node, vmid):
-    guest_on(pve, node, vmid, "VM.Config.Cloudinit", unlocked=True)
+    guest = guest_on(pve, node, vmid, "VM.Config.Cloudinit", unlocked=True)
+    guest.seed = seed(pve, guest)
+
+
+@route("GET", f"{VM}/cloudinit/dump")
+def dump_cloud_init(pve, node, vmid, type):
+    """What Proxmox would generate, whatever snippets the VM has."""
+    guest = guest_on(pve, node, vmid, "VM.Audit")
+    user, network = user_data(guest), network_config(pve, guest)
+    return {"user": user, "network": network, "meta": meta_data(user, network)}[type]
 
 
 @route("PUT", f"{VM}/resize")
@@ -115,6 +132,7 @@ def resize(pve, node, vmid, disk, size):
 
     def finish():
         drive = config.drives(guest.config)[disk]
+        require(pve, f"/storage/{drive['file'].partition(':')[0]}", "Datastore.AllocateSpace")
         if config.size_bytes(size) < config.size_bytes(drive["size"]):
             raise Failure("shrinking disks is not supported")
         guest.config[disk] = config.drive_text(drive | {"size": config.size_text(config.size_bytes(size))})
@@ -156,7 +174,8 @@ def status(pve, node, vmid):
     guest = guest_on(pve, node, vmid, "VM.Audit")
     lock = {"lock": guest.config["lock"]} if "lock" in guest.config else {}
     power = {"status": "running", "pid": 1000 + guest.boots} if guest.running else {"status": "stopped"}
-    return {"vmid": guest.id, "ha": {"managed": 0}, **power, **lock}
+    about = {"vmid": guest.id, "name": guest.statistics["name"], "ha": {"managed": int(guest.id in pve.ha)}}
+    return about | power | lock | {"qmpstatus": guest.state}
 
 
 @route("POST", f"{VM}/status/start")
@@ -170,6 +189,7 @@ def start(pve, node, vmid, timeout=None):
         for key, value in guest.config.items():
             if key.startswith("net") and (bridge := config.parse(value, "")["bridge"]) not in pve.hosts[node].bridges:
                 raise Failure(f"bridge '{bridge}' does not exist")
+        guest.seed = seed(pve, guest)
         pve.listener("start", guest)
 
     def finish():
@@ -193,7 +213,7 @@ def _halt(pve, node, vmid, kind):
     guest = guest_on(pve, node, vmid, "VM.PowerMgmt", unlocked=True)
 
     def finish():
-        guest.running = False
+        guest.running, guest.halted = False, None
 
     return pve.start_task(node, kind, vmid, finish, work=lambda: pve.listener("stop", guest))
 
@@ -201,14 +221,23 @@ def _halt(pve, node, vmid, kind):
 @route("DELETE", VM)
 def delete(pve, node, vmid, purge=None, destroy_unreferenced_disks=None):
     guest = guest_on(pve, node, vmid, "VM.Allocate", unlocked=True)
-    if guest.running:
-        raise Failure(f"VM {vmid} is running - destroy failed")
     if guest.config.get("protection"):
         raise Failure(f"can't remove VM {vmid} - protection mode enabled")
+    if purge != "1" and guest.id in pve.ha:
+        raise Failure(f"unable to remove VM {vmid} - used in HA resources and purge parameter not set.")
+    if purge != "1" and guest.id in pve.replication:
+        raise Failure(f"There is a replication job '{vmid}-0' for guest '{vmid}' - Please remove that first.")
+    if guest.running:
+        raise Failure(f"VM {vmid} is running - destroy failed")
 
     def finish():
         del pve.guests[guest.id]
         pve.firewall.pop(guest.id, None)
+        pve.access.entries.pop(f"/vms/{vmid}", None)
+        if purge == "1":
+            pve.replication.pop(guest.id, None)
+            for ids in (pve.ha, *pve.backup_jobs.values()):
+                ids.discard(guest.id)
 
     return pve.start_task(node, "qmdestroy", vmid, finish, work=lambda: pve.listener("delete", guest))
 

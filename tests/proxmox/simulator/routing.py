@@ -42,7 +42,7 @@ def dispatch(pve, method, path, parameters):
 
 def may(pve, path, privilege, pool=None):
     """`privilege` may be several, as A|B, of which one will do."""
-    return not pve.access.privileges(path, pool).isdisjoint(privilege.split("|"))
+    return not pve.access.privileges(path, pool).keys().isdisjoint(privilege.split("|"))
 
 
 def require(pve, path, privilege, pool=None):
