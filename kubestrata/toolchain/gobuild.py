@@ -58,7 +58,7 @@ def _go(module: str, verb: str, *args: str) -> Iterator[str]:
     """The lines that the command prints, as they come."""
     lines = []
     with subprocess.Popen(
-        [_compiler(), verb, "-mod=readonly", "-buildvcs=false", *args],
+        [compiler(), verb, "-mod=readonly", "-buildvcs=false", *args],
         cwd=_MODULES / module,
         env={name: value for name, value in os.environ.items() if name != "GOROOT"} | _ENVIRONMENT,
         stdin=subprocess.DEVNULL,
@@ -75,7 +75,7 @@ def _go(module: str, verb: str, *args: str) -> Iterator[str]:
         raise Unavailable("\n    ".join([f"go {verb} ended with status {process.returncode}:", *lines[-10:]]))
 
 
-def _compiler() -> Path:
+def compiler() -> Path:
     """Returns Go. It belongs to the `registries` source, so one on PATH is used even if the `path` source is off."""
     if found := on_path.find("go", ["version"], lambda version: version >= on_path.parse(pins.GO_OLDEST)):
         return found

@@ -3,6 +3,6 @@
 from tests.testhosts.bed import Testbed
 from tests.testhosts.commands import BedError
 from tests.testhosts.host import Host
-from tests.testhosts.mirror import KUBERNETES_VERSIONS
+from tests.testhosts.sources import KUBERNETES_VERSIONS, upgrade_pair
 
-__all__ = ["KUBERNETES_VERSIONS", "BedError", "Host", "Testbed"]
+__all__ = ["KUBERNETES_VERSIONS", "BedError", "Host", "Testbed", "upgrade_pair"]

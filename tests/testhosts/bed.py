@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import yaml
 
-from tests.testhosts import balancer, material, sharing, smoke
+from tests.testhosts import balancer, flannel, material, sharing, smoke
 from tests.testhosts.commands import BedError, run, spawn, wait_for
 from tests.testhosts.host import Host
 from tests.testhosts.network import GATEWAY, REGISTRY, SLOTS, Namespace
@@ -24,6 +24,7 @@ class Testbed:
     __test__ = False  # Not a pytest class, whatever its name.
 
     pause_image = f"{REGISTRY}/pause:3.10"
+    network_chart = flannel.CHART
 
     def __init__(self, workdir: Path) -> None:
         self.workdir = workdir.resolve()
@@ -114,10 +115,14 @@ class Testbed:
         """Move the calling thread, and the sockets, threads and processes it makes, into the control namespace."""
         return self._control.enter()
 
-    def extra_vars(self) -> dict[str, Any]:
-        """For `kubespray.extra_vars`. Keep the order of the keys: kubespray reads meaning into it."""
+    def extra_vars(self, plugin: str | None = "flannel") -> dict[str, Any]:
+        """For `kubespray.extra_vars`. Keep the order of the keys: kubespray reads meaning into it.
+
+        With `plugin=None` the network plugin is left to the cluster's file.
+        """
         mirror = json.loads((self._material.mirror / "variables.json").read_text())
-        return {**mirror, **yaml.safe_load((HERE / "variables.yml").read_text())}
+        network = {"kube_network_plugin": plugin} if plugin else {}
+        return {**mirror, **yaml.safe_load((HERE / "variables.yml").read_text()), **network}
 
     def balancer(self, addresses: Sequence[str]) -> str:
         """Balance port 6443 of the returned address over the same port of `addresses`. A new call replaces them."""

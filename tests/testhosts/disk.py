@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
 from tests.testhosts.commands import run
 from tests.testhosts.material import Material
-from tests.testhosts.network import GATEWAY, host_address, pod_subnet
-
-CNI_FILE = "usr/share/testbed/10-testbed.conflist"
+from tests.testhosts.network import GATEWAY, host_address
 
 
 class Disk:
@@ -40,17 +37,6 @@ class Disk:
         self._write("etc/resolv.conf", f"nameserver {GATEWAY}\n")
         for kind in ("ed25519", "ecdsa"):
             run("ssh-keygen", "-q", "-t", kind, "-N", "", "-C", name, "-f", self.root / f"etc/ssh/ssh_host_{kind}_key")
-        bridge = {"type": "bridge", "bridge": "cni0", "isDefaultGateway": True, "hairpinMode": True}
-        plugins = [
-            {**bridge, "ipam": {"type": "host-local", "ranges": [[{"subnet": pod_subnet(n)}]]}},
-            {"type": "portmap", "capabilities": {"portMappings": True}},
-        ]
-        self._write(CNI_FILE, json.dumps({"cniVersion": "1.0.0", "name": "testbed", "plugins": plugins}))
-        # reset.yml removes /etc/cni, so containerd puts the file in place whenever it starts.
-        self._write(
-            "usr/lib/systemd/system/containerd.service.d/testbed.conf",
-            f"[Service]\nExecStartPre=/usr/bin/install -D -m 644 -t /etc/cni/net.d /{CNI_FILE}\n",
-        )
 
     def add_login(self, user: str, keys: Sequence[str]) -> None:
         home = "root" if user == "root" else f"home/{user}"

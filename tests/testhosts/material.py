@@ -12,13 +12,15 @@ from pathlib import Path
 from filelock import FileLock
 
 from kubestrata.toolchain import ensure_conda
-from tests.testhosts import debian, mirror
+from tests.testhosts import debian, flannel, mirror
 from tests.testhosts.commands import run
+from tests.testhosts.sources import CNI, COREDNS, KUBERNETES_VERSIONS, RUNC, Sources
 
 HERE = Path(__file__).parent
 STABLE = ("busybox-static", "nginx", "libnginx-mod-stream")
 # kubespray's containerd 2 template and its etcd version need newer builds than Debian 12 has.
 UNSTABLE = ("containerd", "etcd-server", "etcd-client")
+MIRROR_CODE = ("sources.py", "mirror.py", "images.py", "archives.py", "flannel.py", "guest/crictl.py", "guest/pause.c")
 
 
 @dataclass(frozen=True)
@@ -40,23 +42,22 @@ def prepare() -> Material:
         root = _once(cache / "root", debian.SUITE + debian.PACKAGES + debian.MASKED, debian.build_root)
         stable = _once(cache / "stable", str(STABLE), lambda into: debian.unpack(debian.SUITE, STABLE, into))
         unstable = _once(cache / "unstable", str(UNSTABLE), lambda into: debian.unpack("sid", UNSTABLE, into))
+        network = _once(cache / "flannel", flannel.recipe(), flannel.build)
 
         def build_mirror(into: Path) -> None:
-            specs = [f"runc={mirror.RUNC}", f"cni-plugins={mirror.CNI}", f"coredns={mirror.COREDNS}"]
+            specs = [f"runc={RUNC}", f"cni-plugins={CNI}", f"coredns={COREDNS}"]
             kubernetes = {
                 version: ensure_conda(
                     f"testhosts-kubernetes-{version}",
                     [f"kubernetes-{part}={version}" for part in ("server", "node", "client")],
                 )
-                for version in mirror.KUBERNETES_VERSIONS
+                for version in KUBERNETES_VERSIONS
             }
             runtime = ensure_conda("testhosts-runtime", specs)
-            mirror.build(mirror.Sources(root, stable, unstable, runtime, kubernetes), into)
+            mirror.build(Sources(root, stable, unstable, runtime, network, kubernetes), into)
 
-        recipe = "".join(
-            (HERE / n).read_text() for n in ("mirror.py", "archives.py", "guest/crictl.py", "guest/pause.c")
-        )
-        return Material(root, stable, _once(cache / "mirror", f"{root}{stable}{unstable}{recipe}", build_mirror))
+        recipe = f"{root}{stable}{unstable}{network}" + "".join((HERE / name).read_text() for name in MIRROR_CODE)
+        return Material(root, stable, _once(cache / "mirror", recipe, build_mirror))
 
 
 def _once(stem: Path, recipe: str, build: Callable[[Path], None]) -> Path:

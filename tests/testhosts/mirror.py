@@ -6,18 +6,15 @@ import gzip
 import json
 import re
 import shutil
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tests.testhosts.archives import LIBRARIES, Link, Tree, digest, tar, with_libraries, write_image
+from tests.testhosts import images
+from tests.testhosts.archives import Tree, digest, tar
 from tests.testhosts.commands import run
 from tests.testhosts.network import FILES
+from tests.testhosts.sources import CNI, GUEST, KUBERNETES_VERSIONS, RUNC, Sources
 
-KUBERNETES_VERSIONS = ("1.33.4", "1.34.3")
-RUNC, CNI, COREDNS = "1.4.1", "1.3.0", "1.8.4"
-GUEST = Path(__file__).with_name("guest")
 NERDCTL = b"""#!/bin/sh
 [ "$1" = completion ] && exec echo "# The stub nerdctl has no completion."
 echo "nerdctl is a stub on test hosts" >&2
@@ -25,23 +22,11 @@ exit 1
 """
 
 
-@dataclass(frozen=True)
-class Sources:
-    root: Path
-    stable: Path
-    unstable: Path
-    runtime: Path
-    kubernetes: Mapping[str, Path]
-
-
 def build(sources: Sources, into: Path) -> None:
     site = into / "site"
     site.mkdir()
     (into / "variables.json").write_text(json.dumps(_publish_files(sources, site), indent=1))
-    run("gcc", "-Os", "-static", "-s", "-o", into / "pause", GUEST / "pause.c")
-    write_image(site, "pause", ["3.10", "3.10.1"], {"pause": into / "pause"}, ["/pause"])
-    _publish_kubernetes_images(sources, site)
-    _publish_other_images(sources, site)
+    images.publish(sources, site)
     shutil.copy(sources.runtime / "lib/libseccomp.so.2", into)
 
 
@@ -78,40 +63,7 @@ def _publish_files(sources: Sources, site: Path) -> dict[str, Any]:
     containerd_files = {f"bin/{name}": programs / name for name in ("containerd", "ctr", "containerd-shim-runc-v2")}
     tool("containerd", _version(programs / "containerd", "-v"), "containerd_archive_checksums", containerd_files)
     tool("runc", RUNC, "runc_checksums", sources.runtime / "bin/runc")
-    plugins = {name: sources.runtime / "lib/cni" / name for name in ("bridge", "host-local", "loopback", "portmap")}
-    tool("cni", CNI, "cni_binary_checksums", plugins)
+    tool("cni", CNI, "cni_binary_checksums", sources.cni_plugins)
     tool("crictl", "0.0.0", "crictl_checksums", {"crictl": GUEST / "crictl.py"})
     tool("nerdctl", "0.0.0", "nerdctl_archive_checksums", {"nerdctl": NERDCTL})
     return variables
-
-
-def _publish_kubernetes_images(sources: Sources, site: Path) -> None:
-    root = sources.root
-    commands = [f"{family}{verb}" for family in ("iptables", "ip6tables") for verb in ("", "-save", "-restore")]
-    iptables: Tree = {
-        "usr/sbin/xtables-nft-multi": root / "usr/sbin/xtables-nft-multi",
-        "etc/protocols": root / "etc/protocols",
-        **{f"usr/sbin/{command}": Link("xtables-nft-multi") for command in commands},
-        **{str(module.relative_to(root)): module for module in (root / LIBRARIES / "xtables").iterdir()},
-    }
-    for version, prefix in sources.kubernetes.items():
-        for name in ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"):
-            extra = iptables if name == "kube-proxy" else {}
-            tree: Tree = {f"usr/local/bin/{name}": prefix / "bin" / name, "tmp": None, **extra}
-            write_image(site, name, [f"v{version}"], with_libraries(tree, root))
-
-
-def _publish_other_images(sources: Sources, site: Path) -> None:
-    write_image(site, "coredns/coredns", [f"v{COREDNS}"], {"coredns": sources.runtime / "bin/coredns"}, ["/coredns"])
-    nginx: Tree = {
-        "usr/sbin/nginx": sources.stable / "usr/sbin/nginx",
-        "stream.so": sources.stable / "usr/lib/nginx/modules/ngx_stream_module.so",
-        "etc/passwd": b"root:x:0:0::/:\nnobody:x:65534:65534::/:\n",
-        "etc/group": b"root:x:0:\nnogroup:x:65534:\n",
-        **dict.fromkeys(("var/lib/nginx", "var/log/nginx", "run")),
-    }
-    entrypoint = ["nginx", "-g", "load_module /stream.so; daemon off;"]
-    write_image(site, "library/nginx", ["debian"], with_libraries(nginx, sources.root), entrypoint)
-    busybox = sources.stable / "bin/busybox"
-    applets = {f"bin/{name}": Link("busybox") for name in run(busybox, "--list").split()}
-    write_image(site, "library/busybox", ["debian"], {**applets, "bin/busybox": busybox, "tmp": None})

@@ -25,11 +25,6 @@ def host_address(n: int) -> str:
     return f"10.77.0.1{n}"
 
 
-def pod_subnet(n: int) -> str:
-    """A fixed part of kubespray's default pod range; kube-proxy looks only at the whole range."""
-    return f"10.233.{63 + n}.0/24"
-
-
 class Namespace:
     """A named network namespace."""
 
@@ -57,7 +52,6 @@ class Namespace:
             f"addr add {host_address(n)}/24 dev eth0",
             "link set eth0 up",
             f"route add default via {GATEWAY}",
-            *(f"route add {pod_subnet(other)} via {host_address(other)}" for other in SLOTS if other != n),
         )
 
     def _create(self, *commands: str) -> None:

@@ -16,7 +16,6 @@ upstream_dns_servers: [10.77.0.1]
 image_command_tool: crictl
 nginx_image_tag: debian
 coredns_version: 1.8.4
-kube_network_plugin: cni
 enable_nodelocaldns: false
 enable_dns_autoscaler: false
 
