@@ -13,6 +13,7 @@ from typing import Any, Self
 import yaml
 
 from tests.testhosts import balancer, flannel, material, sharing, smoke
+from tests.testhosts.cloud import Machine
 from tests.testhosts.commands import BedError, run, spawn, wait_for
 from tests.testhosts.host import Host
 from tests.testhosts.network import GATEWAY, REGISTRY, SLOTS, Namespace
@@ -95,6 +96,16 @@ class Testbed:
         keys = [self.public_key.read_text()] if authorized_keys is None else authorized_keys
         shared = sharing.table([*(sharing.for_kubestrata() if inside else ()), *mounts], writable)
         host.create(self._material, name or f"node{n}", user, keys, shared)
+        return host
+
+    def prepare_cloud_init(self) -> None:
+        """Build the root for `boot_seeded` now. From inside the bed, apt cannot be reached."""
+        material.with_cloud_init(self._material)
+
+    def boot_seeded(self, n: int, machine: Machine) -> Host:
+        """Boot a new host that cloud-init sets up. The seed must give it the address 10.77.0.1n."""
+        host = self.host(n)
+        host.create_blank(material.with_cloud_init(self._material), machine)
         return host
 
     def host(self, n: int) -> Host:

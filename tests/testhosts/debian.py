@@ -72,16 +72,23 @@ def unpack(suite: str, packages: Sequence[str], into: Path) -> None:
 def build_root(root: Path) -> None:
     # debootstrap cannot resolve virtual packages, so apt installs the rest.
     run("unshare", "--mount", "debootstrap", "--variant=minbase", SUITE, root, mirror(), env=QUIET)
-    no_services = root / "usr/sbin/policy-rc.d"
-    no_services.write_text("#!/bin/sh\nexit 101\n")
-    no_services.chmod(0o755)
-    apt = ("chroot", root, "apt-get", "-qq", "-o", "Dpkg::Options::=--force-unsafe-io")
-    run(*apt, "install", "-y", "--no-install-recommends", *PACKAGES.split(), env=QUIET)
-    run(*apt, "clean")
-    no_services.unlink()
-    (root / "etc/apt/sources.list").write_text("")
+    install(root, PACKAGES.split())
     (root / "usr/lib/modules").mkdir(exist_ok=True)
     for key in root.glob("etc/ssh/ssh_host_*"):
         key.unlink()
     for unit in MASKED.split():
         (root / "etc/systemd/system" / unit).symlink_to("/dev/null")
+
+
+def install(root: Path, packages: Sequence[str]) -> None:
+    """Install into a root without starting a service, and leave it with no apt source."""
+    sources, no_services = root / "etc/apt/sources.list", root / "usr/sbin/policy-rc.d"
+    sources.write_text(f"deb {mirror()} {SUITE} main\n")
+    no_services.write_text("#!/bin/sh\nexit 101\n")
+    no_services.chmod(0o755)
+    apt = ("chroot", root, "apt-get", "-qq", "-o", "Dpkg::Options::=--force-unsafe-io")
+    run(*apt, "update")
+    run(*apt, "install", "-y", "--no-install-recommends", *packages, env=QUIET)
+    run(*apt, "clean")
+    no_services.unlink()
+    sources.write_text("")

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from tests.testhosts.cloud import SEED_FOLDER
 from tests.testhosts.commands import run
 from tests.testhosts.material import Material
 from tests.testhosts.network import GATEWAY, host_address
@@ -29,10 +30,10 @@ class Disk:
         # conda-forge's runc needs a newer libseccomp than Debian 12's.
         run("cp", material.mirror / "libseccomp.so.2", self.root / "usr/local/lib")
         run("chroot", self.root, "ldconfig")
+        self._write("etc/machine-id", f"{uuid.uuid4().hex}\n")
 
     def personalise(self, n: int, name: str) -> None:
         self._write("etc/hostname", f"{name}\n")
-        self._write("etc/machine-id", f"{uuid.uuid4().hex}\n")
         self._write("etc/hosts", f"127.0.0.1 localhost\n::1 localhost\n{host_address(n)} {name}\n")
         self._write("etc/resolv.conf", f"nameserver {GATEWAY}\n")
         for kind in ("ed25519", "ecdsa"):
@@ -45,6 +46,11 @@ class Disk:
             self._write("etc/sudoers.d/testbed", f"{user} ALL=(ALL) NOPASSWD: ALL\n", 0o440)
         self._write(f"{home}/.ssh/authorized_keys", "".join(f"{key.strip()}\n" for key in keys), 0o600)
         run("chroot", self.root, "chown", "-R", f"{user}:", f"/{home}/.ssh")
+
+    def insert(self, seed: Mapping[str, str]) -> None:
+        run("rm", "-rf", self.root / SEED_FOLDER)
+        for name, text in seed.items():
+            self._write(f"{SEED_FOLDER}/{name}", text, 0o600)
 
     def keep_tmp(self) -> None:
         """Stop the boot from emptying /tmp, where a shared folder may be mounted."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import psutil
 from filelock import FileLock
 
 from tests.testhosts import cgroups
+from tests.testhosts.cloud import Machine
 from tests.testhosts.commands import BedError, run, spawn, wait_for
 from tests.testhosts.disk import Disk
 from tests.testhosts.material import Material
@@ -44,7 +45,7 @@ class Host:
 
     @property
     def name(self) -> str:
-        return str(self._state()["name"])
+        return (self.root / "etc/hostname").read_text().strip()
 
     @property
     def exists(self) -> bool:
@@ -56,37 +57,57 @@ class Host:
 
     def create(self, material: Material, name: str, user: str, keys: Sequence[str], mounts: Mapping[str, bool]) -> None:
         """Make the disk and boot it. `mounts` maps each shared path to whether it is writable."""
+        with self._new_disk(material, mounts):
+            self._disk.personalise(self.n, name)
+            self._disk.add_login(user, keys)
+            if mounts:
+                self._disk.keep_tmp()
+            self.start()
+
+    def create_blank(self, material: Material, machine: Machine) -> None:
+        """Make a disk with no name, login or address, and boot it with a seed."""
+        with self._new_disk(material, {}):
+            self.start(machine)
+
+    @contextlib.contextmanager
+    def _new_disk(self, material: Material, mounts: Mapping[str, bool]) -> Iterator[None]:
         with self._lock:
             if self.exists:
                 raise BedError(f"{self.address} is taken by {self.name}; wipe that host first")
             self._disk.folder.mkdir()
             try:
-                self._save(name=name, root=str(self.root), mounts=mounts, cgroups=[])
+                self._save(root=str(self.root), mounts=mounts, cgroups=[])
                 self._disk.create(material)
-                self._disk.personalise(self.n, name)
-                self._disk.add_login(user, keys)
-                if mounts:
-                    self._disk.keep_tmp()
-                self.start()
+                yield
             except BaseException:
                 self.wipe()
                 raise
 
-    def start(self) -> None:
-        """Boot from the disk as it is, and wait for SSH. Does nothing to a running host."""
+    def start(self, machine: Machine | None = None) -> None:
+        """Boot from the disk as it is, and wait for SSH. Does nothing to a running host.
+
+        `machine` replaces the seed and the network card of a host that runs cloud-init.
+        """
         with self._lock:
             if not self.exists:
                 raise BedError(f"{self.address} has no disk; boot a new host there")
             if self.running:
                 return
             self.kill()
+            if machine:
+                self._disk.insert(machine.seed)
+                self._save(mac=machine.mac)
             groups = cgroups.plan(self._namespace.name)
-            self._save(cgroups=[str(group) for group in groups], network=self._namespace.wrap(), confine=CONFINE)
+            self._save(name=self.name, cgroups=[str(group) for group in groups])
+            self._save(network=self._namespace.wrap(), confine=CONFINE)
             cgroups.create(groups)
-            self._namespace.create_host(self._control, self.n)
+            if mac := self._state().get("mac"):
+                self._namespace.create_unconfigured(self._control, self.n, mac)
+            else:
+                self._namespace.create_host(self._control, self.n)
             spawn([sys.executable, "-IS", INIT, self._state_file], self._log)
-            wait_for(lambda: self._control.listens(self.address, 22), f"SSH on {self.name} (see {self._log})", 60)
-            wait_for(lambda: self.run("systemctl is-active systemd-user-sessions"), "logins", 60)
+            wait_for(lambda: self._control.listens(self.address, 22), f"SSH on {self.name} (see {self._log})", 120)
+            wait_for(lambda: self.run("systemctl is-active systemd-user-sessions"), "logins", 120)
 
     def kill(self) -> None:
         """Cut the power. The disk stays."""

@@ -6,13 +6,13 @@ import hashlib
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock
 
 from kubestrata.toolchain import ensure_conda
-from tests.testhosts import debian, flannel, mirror
+from tests.testhosts import cloud, debian, flannel, mirror
 from tests.testhosts.commands import run
 from tests.testhosts.sources import CNI, COREDNS, KUBERNETES_VERSIONS, RUNC, Sources
 
@@ -58,6 +58,14 @@ def prepare() -> Material:
 
         recipe = f"{root}{stable}{unstable}{network}" + "".join((HERE / name).read_text() for name in MIRROR_CODE)
         return Material(root, stable, _once(cache / "mirror", recipe, build_mirror))
+
+
+def with_cloud_init(plain: Material) -> Material:
+    """Built when first asked for, which must be where apt can be reached."""
+    cache = plain.root.parent
+    with FileLock(cache / "cloud.lock"):
+        recipe = f"{plain.root}{cloud.PACKAGES}{cloud.SETTINGS}"
+        return replace(plain, root=_once(cache / "cloud", recipe, lambda into: cloud.build_root(plain.root, into)))
 
 
 def _once(stem: Path, recipe: str, build: Callable[[Path], None]) -> Path:

@@ -41,18 +41,18 @@ class Namespace:
         with self.enter():
             Path("/proc/sys/net/ipv4/ip_forward").write_text("0")
 
-    def create_host(self, control: Namespace, n: int) -> None:
+    def create_unconfigured(self, control: Namespace, n: int, mac: str) -> None:
+        """With a cable to the bridge, and an `eth0` that is down and has no address."""
         self._create()
-        # One MAC address per slot, so that a new host is not hidden by its neighbours' ARP caches.
         control.ip(
-            f"link add v{n} type veth peer name eth0 address 02:00:00:77:00:1{n} netns {self.name}",
+            f"link add v{n} type veth peer name eth0 address {mac} netns {self.name}",
             f"link set v{n} master br0 up",
         )
-        self.ip(
-            f"addr add {host_address(n)}/24 dev eth0",
-            "link set eth0 up",
-            f"route add default via {GATEWAY}",
-        )
+
+    def create_host(self, control: Namespace, n: int) -> None:
+        # One MAC address per slot, so that a new host is not hidden by its neighbours' ARP caches.
+        self.create_unconfigured(control, n, f"02:00:00:77:00:1{n}")
+        self.ip(f"addr add {host_address(n)}/24 dev eth0", "link set eth0 up", f"route add default via {GATEWAY}")
 
     def _create(self, *commands: str) -> None:
         run("ip", "netns", "add", self.name)
