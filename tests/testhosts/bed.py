@@ -126,14 +126,18 @@ class Testbed:
         """Move the calling thread, and the sockets, threads and processes it makes, into the control namespace."""
         return self._control.enter()
 
-    def extra_vars(self, plugin: str | None = "flannel") -> dict[str, Any]:
-        """For `kubespray.extra_vars`. Keep the order of the keys: kubespray reads meaning into it.
+    def cluster_keys(self, plugin: str = "flannel") -> dict[str, Any]:
+        """For a file's `cluster:` section. With the plugin `none` or `cni`, install `network_chart`."""
+        return {"mirrors": {"registry": f"http://{REGISTRY}"}, "network": {"plugin": plugin}}
 
-        With `plugin=None` the network plugin is left to the cluster's file.
-        """
+    def extra_vars(self) -> dict[str, Any]:
+        """For `kubespray.extra_vars`. Keep the order of the keys: kubespray reads meaning into it."""
         mirror = json.loads((self._material.mirror / "variables.json").read_text())
-        network = {"kube_network_plugin": plugin} if plugin else {}
-        return {**mirror, **yaml.safe_load((HERE / "variables.yml").read_text()), **network}
+        return {**mirror, **yaml.safe_load((HERE / "variables.yml").read_text())}
+
+    def plain_vars(self) -> dict[str, Any]:
+        """For kubespray without kubestrata: `extra_vars`, and what its user would write in place of `cluster_keys`."""
+        return {**self.extra_vars(), **yaml.safe_load((HERE / "plain.yml").read_text())}
 
     def balancer(self, addresses: Sequence[str]) -> str:
         """Balance port 6443 of the returned address over the same port of `addresses`. A new call replaces them."""

@@ -1,16 +1,4 @@
 # The kubespray variables that test hosts need, besides the mirror's URLs and checksums.
-kube_image_repo: &registry 10.77.0.1:5000
-docker_image_repo: *registry
-quay_image_repo: *registry
-gcr_image_repo: *registry
-github_image_repo: *registry
-containerd_registries_mirrors: # The registry has no TLS.
-  - prefix: *registry
-    server: http://10.77.0.1:5000
-    mirrors:
-      - host: http://10.77.0.1:5000
-        capabilities: [pull, resolve]
-upstream_dns_servers: [10.77.0.1]
 
 # What could be assembled, and what could not.
 image_command_tool: crictl
