@@ -18,8 +18,12 @@ SHA256 = "bbc96db73880fa94af46e3ae741c1971a156a172160bc6748fa74bc5b40e600f"
 RELEASES = ("9.1.11", "9.2")
 _TEXT = {"integer": r"[+-]?\d+", "number": r"[+-]?\d+(\.\d+)?", "boolean": "[01]"}
 _JSON = {"string": str, "integer": int, "number": (int, float), "boolean": int, "array": list, "object": dict}
-# The provider fails on anything but text here, so that is what Proxmox sends, whatever its schema says.
-_TEXT_ALL_THE_SAME = {("/nodes/{node}/qemu/{vmid}/firewall/rules/{pos}", "pos")}
+# Here the conformance suite has seen Proxmox send another type than its schema says.
+_VM = "/nodes/{node}/qemu/{vmid}"
+_OF_ANOTHER_TYPE = {
+    *((f"{_VM}/{route}", name) for route in ("pending", "cloudinit") for name in ("value", "pending")),
+    *((f"{_VM}/firewall/rules/{{pos}}", "pos"), (f"{_VM}/config", "cpulimit"), ("/cluster/nextid", "the answer")),
+}
 
 
 def _download(folder):
@@ -96,7 +100,7 @@ def _check_options(options, name, text):
 
 def _check_answer(one, value, route, name):
     kind = one.get("type", "object" if "properties" in one else "any")
-    if kind == "any" or (route, name) in _TEXT_ALL_THE_SAME:
+    if kind == "any" or (route, name) in _OF_ANOTHER_TYPE:
         return
     if not isinstance(value, _JSON.get(kind, type(None))) or (kind == "boolean" and value not in (0, 1)):
         yield f"{name} is {value!r}, no {kind}"

@@ -52,7 +52,7 @@ def call(route, privileges=None):
     """One good request to a fresh simulator; `privileges` are all that the token has, by path."""
     pve, name = Simulator(), f"{route.method} {route.template}"
     guest = pve.add_template(201, "web", agent="1")
-    guest.running = name.endswith("interfaces")
+    guest.running = name.endswith(("interfaces", "suspend", "resume"))
     pve.pools.add("k8s")
     pve.mappings["gpu"] = ["pve1"]
     pve.urls[IMAGE["url"]] = IMAGE["sha256"], 2**30
@@ -66,6 +66,7 @@ def call(route, privileges=None):
         pve.access.entries = {path: {path} for path in privileges}
     values = VALUES | {"upid": upid} | SPECIAL.get(name, {})
     parameters = {key: values[key] for key in needed(route) if f"{{{key}}}" not in route.template}
+    parameters |= {"delete": "scsi9"} if name == f"PUT {VM}/config" else {}  # takes no privilege of its own
     with pve.lock:
         dispatch(pve, route.method, route.template.format(**values), parameters)
     return pve.exchanges[-1]

@@ -1,5 +1,6 @@
 """Hosts, storages, guests and tasks, and the handles by which a test disturbs them."""
 
+import contextvars
 import itertools
 import re
 import threading
@@ -16,6 +17,11 @@ class Failure(Exception):
     def __init__(self, message, status=500, errors=None):
         super().__init__(message)
         self.status, self.errors = status, errors
+
+    @property
+    def quoted(self):
+        """As it reads inside another error, or as the outcome of a task."""
+        return str(self) if self.status == 500 else f"{self.status} {self}"
 
 
 def invalid(key, message):
@@ -70,6 +76,8 @@ class Guest:
     """What QEMU says of a VM whose process is there and does not run it: paused, io-error and the like."""
     seed: dict = field(default_factory=dict)
     """The files on its cloud-init drive, as written at its last start or when last regenerated."""
+    seeded: dict = field(default_factory=dict)
+    """Its settings at that time."""
 
     @property
     def state(self):
@@ -138,9 +146,11 @@ class Simulator:
         """The target host of each replicated VM, by id."""
         self.reported = None
         """The statistics that the cluster's list is stuck at, by id. None while it is up to date."""
+        self.reports_due = itertools.repeat(False)
+        """For each reading of that list, whether a new report came just before it."""
         self.urls = {}
         """(sha256, bytes) of what the hosts can download."""
-        self.access = Access()
+        self.access = Access(self.release)
         self.tasks = {}
         self.writes = []
         """(method, path, parameters) of every request that was no GET."""
@@ -156,6 +166,10 @@ class Simulator:
         self.numbers = itertools.count(1)
         self._faults = []
         self._gates = {}
+
+    @property
+    def release(self):
+        return tuple(map(int, self.version.split(".")[:2]))
 
     def add_guest(self, vm_id, host, config, **options):
         self.guests[vm_id] = Guest(vm_id, host, config, next(self.numbers), **options)
@@ -229,7 +243,7 @@ class Simulator:
 
     def start_task(self, host, kind, subject, finish, *, work=None, undo=None, makes=None, user=None):
         """`work` runs beside other requests; `finish`, or `undo` after a failure, runs alone."""
-        number, user, now = next(self.numbers), user or self.access.token_id, int(time.time())
+        number, user, now = next(self.numbers), user or self.access.caller, int(time.time())
         upid = f"UPID:{host}:{number:08X}:{number:08X}:{now:08X}:{kind}:{subject}:{user}:"
         task = self.tasks[upid] = Task(upid, host, kind, str(subject), user, now)
         gate = self._gates.pop((kind, makes or subject), None)
@@ -249,7 +263,7 @@ class Simulator:
                 with self.lock:
                     if undo:
                         undo()
-                task.outcome = str(error)
+                task.outcome = error.quoted if isinstance(error, Failure) else str(error)
 
-        threading.Thread(target=run, daemon=True).start()
+        threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
         return upid

@@ -24,6 +24,10 @@ def seed(pve, guest):
     }
 
 
+def write_seed(pve, guest):
+    guest.seed, guest.seeded = seed(pve, guest), dict(guest.config)
+
+
 def _snippet(pve, guest, volume):
     holder = pve.storage(volume.partition(":")[0], guest.host)
     if (holder.place(guest.host), volume) not in holder.snippets:

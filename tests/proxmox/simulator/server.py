@@ -13,7 +13,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.proxmox.simulator import datacenter, qemu  # noqa: F401 - they fill the table of routes
+# These fill the tables of routes.
+from tests.proxmox.simulator import administration, creation, datacenter, disks, firewall, power, qemu, storage, tasks  # noqa: F401
+from tests.proxmox.simulator.access import CALLER, ROOT
 from tests.proxmox.simulator.model import Failure
 from tests.proxmox.simulator.routing import dispatch
 
@@ -28,8 +30,10 @@ class Handler(BaseHTTPRequestHandler):
         form = self.rfile.read(int(self.headers.get("Content-Length") or 0)).decode()
         parameters = dict(parse_qsl(f"{url.query}&{form}", keep_blank_values=True))
         try:
-            if self.headers.get("Authorization") != f"PVEAPIToken={pve.access.token}":
+            caller = ROOT if path == "/access/ticket" else pve.access.identify(self.headers)
+            if not caller:
                 raise Failure("Authentication failed!", 401)
+            CALLER.set(caller)
             with pve.lock:
                 if self.command != "GET":
                     pve.writes.append((self.command, path, parameters))
