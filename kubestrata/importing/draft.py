@@ -22,6 +22,8 @@ class TofuResource:
     """The paths within `values` that Tofu marks as sensitive."""
     depends_on: tuple[str, ...] = ()
     """The addresses of the blocks that this resource depends on, without instance keys."""
+    provider: str | None = None
+    """Its provider block, such as `helm`, `helm.prod` or `module.a.helm`. `tofu show -json` does not tell."""
 
 
 @dataclass
@@ -41,6 +43,8 @@ class Draft:
     """The resources that must be removed from Tofu's state after the move."""
     left: list[tuple[str, str]] = field(default_factory=list)
     """What was not taken over, and why."""
+    notes: list[str] = field(default_factory=list)
+    """The choices that were made for the user."""
 
     def secret(self, key: str, value: str | None) -> str:
         """Records a sensitive value under a key that no other value has, and returns its `${secret.KEY}`."""

@@ -4,12 +4,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from kubestrata.base.errors import KubestrataError
 from kubestrata.importing.apps.catalog import find_catalog, read_catalog
 from kubestrata.importing.apps.section import import_apps, is_app
+from kubestrata.importing.context import Contexts, take_context
 from kubestrata.importing.draft import Draft, TofuResource
 from kubestrata.importing.state import read_state
-from kubestrata.spec import reader
 
 _GLUE = ("local_file", "local_sensitive_file", "terraform_data", "null_resource")
 
@@ -21,6 +20,7 @@ def make_draft(
     inventory: Path | None = None,
     states: Sequence[Path] = (),
     kubeconfig: Path | None = None,
+    context: str | None = None,
     catalog: Path | None = None,
 ) -> Draft:
     draft = Draft(name, root)
@@ -31,6 +31,7 @@ def make_draft(
         draft.left += state.left
     machines = [each for each in resources if each.type.startswith("proxmox_")]
     apps = [each for each in resources if is_app(each)]
+    context = take_context(draft, apps, Contexts.read(kubeconfig) if kubeconfig and not inventory else None, context)
 
     if inventory:
         from kubestrata.importing.inventory.section import import_inventory
@@ -54,6 +55,9 @@ def make_draft(
     draft.left += [(each.address, _why_left(each)) for each in resources if not _has_importer(each)]
     if not draft.cluster and draft.apps:
         draft.cluster = {"kubeconfig": draft.secret("kubeconfig", None)}
+    # The context is pinned, or a later `kubectl config use-context` would send the apps to another cluster.
+    if context and "kubeconfig" in draft.cluster and "://" not in context:
+        draft.cluster["context"] = context
     return draft
 
 
@@ -71,16 +75,10 @@ def _why_left(resource: TofuResource) -> str:
         return "is Tofu's own glue. If it writes the inventory or runs Ansible, `tofu state rm` it and its block too."
     if resource.type.startswith(("kubernetes_", "kubectl_")):
         return "is of a kind that is not imported. Declare it under manifests, where apps.adopted takes it over."
-    return "is neither a VM nor in Kubernetes. It stays with Tofu."
+    return "is neither in Proxmox nor in Kubernetes. It stays with Tofu."
 
 
 def _existing_cluster(root: Path, kubeconfig: Path) -> dict[str, str]:
     """Returns a `cluster:` section that points to the kubeconfig. The file holds credentials, so it is not copied."""
-    config = reader.read(Path(), str(kubeconfig)).plain()
-    if not isinstance(config, dict) or not isinstance(contexts := config.get("contexts"), list):
-        raise KubestrataError(f"{kubeconfig} is not a kubeconfig: it has no contexts.")
     path = Path(os.path.abspath(kubeconfig))  # noqa: PTH100 - a link stays a link
-    cluster = {"kubeconfig": (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()}
-    # The context is pinned, or a later `kubectl config use-context` would send the apps to another cluster.
-    current = config.get("current-context")
-    return cluster | {"context": current} if len(contexts) > 1 and isinstance(current, str) else cluster
+    return {"kubeconfig": (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()}

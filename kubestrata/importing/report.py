@@ -8,6 +8,7 @@ from kubestrata.importing.draft import Draft
 
 
 def left_behind(draft: Draft) -> Iterator[str]:
+    yield from (f"\n{note}" for note in draft.notes)
     if draft.left:
         yield "\nNot taken over:"
         yield from (f"  {what}: {why}" for what, why in dict.fromkeys(draft.left))

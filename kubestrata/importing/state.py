@@ -1,6 +1,7 @@
 """Reads Tofu's state, as `terraform.tfstate` or as `tofu show -json` prints it."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -104,12 +105,13 @@ def _read_block(state: TofuState, block: dict[str, Any]) -> None:
     if not _IS_MANAGED[block["mode"]]:
         return
     address = ".".join(filter(None, (block.get("module"), block["type"], block["name"])))
+    provider = re.sub(r'provider\["[^"]*?([^"/]*)"\]', r"\1", block.get("provider") or "") or None
     for instance in block.get("instances") or ():
         key = f"[{_quoted(instance['index_key'])}]" if instance.get("index_key") is not None else ""
         values = {name: _untyped(value) for name, value in (instance.get("attributes") or {}).items()}
         marks = frozenset(tuple(map(_step, path)) for path in instance.get("sensitive_attributes") or ())
         needs = tuple(instance.get("dependencies") or ())
-        resource = TofuResource(state.file, address + key, block["type"], values, marks, needs)
+        resource = TofuResource(state.file, address + key, block["type"], values, marks, needs, provider)
         state.add(resource, tainted=instance.get("status") == "tainted", deposed=bool(instance.get("deposed")))
 
 

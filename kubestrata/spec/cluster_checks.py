@@ -64,8 +64,9 @@ def _check_nodes(cluster: Cluster, nodes: Sequence[Node], root: Path) -> Iterato
         if node.name in (*variables.GROUPS, "localhost", "bastion", "ungrouped"):
             yield Fault(node.key, f"{node.name} means something else to Ansible. Choose another name.")
         if not local and node.ip is None:
-            hint = nearest(node.name, (other.name for other in nodes if other is not node))
-            yield Fault(node.key, f"has no ip, and overrides no pool's node. Add its address.{hint}")
+            hint = nearest(node.name, (other.name for other in nodes if "node_pools" in other.key))
+            pools = ", and overrides no pool's node" if cluster.node_pools else ""
+            yield Fault(node.key, f"has no ip{pools}. Add its address.{hint}")
         if local and (node.vm or node.ssh_address or node.user or node.port):
             yield Fault(node.key, "is the machine that runs kubestrata. Remove vm, ssh_address, user and port.")
         if (node.labels or node.taints) and not {"control-plane", "worker"}.intersection(node.roles):

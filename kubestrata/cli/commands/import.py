@@ -27,6 +27,7 @@ _EXISTING = click.Path(exists=True, path_type=Path)
     "--tfstate", "states", type=_EXISTING, multiple=True, help="terraform.tfstate, or what `tofu show -json` printed."
 )
 @click.option("--kubeconfig", type=_EXISTING, help="The cluster's kubeconfig, if there is no inventory.")
+@click.option("--context", metavar="NAME", help="The context that Tofu uses, if its provider blocks do not say.")
 @click.option("--catalog", type=_EXISTING, help="The folder with helm_default_values/, or a file of cluster_values/.")
 @click.option(
     "--store-secrets", is_flag=True, help="Also put sensitive values into the stacks, which opens the backend."

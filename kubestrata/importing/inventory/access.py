@@ -61,6 +61,13 @@ def take_access(draft: Draft, listing: Listing, layers: VariableLayers, nodes: N
     if missing := [name for name in remote if "ip" not in nodes[name]]:
         why = "the inventory gives only a name, and none is looked up. Unless a VM gives it, add each node's ip"
         draft.left.append((f"the address of {listed(missing)}", why))
+    if guessed := [name for name, node in nodes.items() if "ip" in node and name not in ips]:
+        draft.notes.append(
+            f"The ip of {listed(guessed)} is its SSH address, as the inventory sets none. kubespray took that of the "
+            "default route; `up` compares the two before it adopts."
+        )
+    for name in (name for name in nodes if name not in remote):
+        draft.notes.append(f"{name} has connection: local, so kubestrata has to run on that machine.")
     if by_name := [name for name in remote if name not in found["host"] and name in ips]:
         why = "SSH now goes to the ip. If only the name reaches a node, give it as its ssh_address"
         draft.left.append((f"SSH by name to {listed(by_name)}", why))
@@ -108,7 +115,8 @@ def _bastion(draft: Draft, listing: Listing, layers: VariableLayers) -> dict[str
     for name in _ARGUMENTS:
         shared = layers.common(name)
         if layers.take(name):
-            found = _jump_host(shared) if isinstance(shared, str) else None
+            text = resolved(shared, layers.variables(next(iter(layers.roles))))
+            found = _jump_host(text) if isinstance(text, str) else None
             jump = jump or found
             rest = (
                 "its jump host is now ssh.bastion. Any other" if found else "a jump host goes in ssh.bastion. Any other"

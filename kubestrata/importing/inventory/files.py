@@ -4,6 +4,7 @@ Ansible takes its settings from the working directory and the environment as it 
 a process of its own: `python -m kubestrata.importing.inventory.files PATH` prints a `Listing`.
 """
 
+import contextlib
 import json
 import math
 import re
@@ -29,7 +30,7 @@ from kubestrata.spec.text import read_text
 
 MAX_HOSTS = 4 * MAX_NODES
 _NO_SOURCE = re.compile(
-    r"\..*|(host|group)_vars|\w*_plugins|artifacts|credentials|patches|.*(~|\.(bak|orig|cfg|md|py[co]))"
+    r"\..*|(host|group)_vars|\w*_plugins|artifacts|credentials|patches|.*(~|\.(bak|orig|cfg|md|py[co]|retry|creds|gpg))"
 )
 _STARTS_AS_YAML = re.compile(r"---|[%{]|[^\s=\[]+\s*:(\s|$)")
 _OF_AN_INVENTORY = re.compile(r"^(\[|#!|\$ANSIBLE_VAULT)|:(\s|$)|\s\w+=|\":")
@@ -96,7 +97,7 @@ def read_listing(path: Path) -> Listing:
     loader = _Loader()
     sources = list(_sources(path, loader)) if path.is_dir() else [path]
     if path.is_dir():
-        sources = [file for file in sources if not _is_stray(file, loader)]
+        sources = _as_kubespray_picks([file for file in sources if not _is_stray(file, loader)], loader)
     data = _parsed(sources, loader, strict=not path.is_dir())
     _add_derived_groups(data)
     base = path if path.is_dir() else path.parent
@@ -115,6 +116,7 @@ def read_listing(path: Path) -> Listing:
         for unused in sorted((base / f"{kind}_vars").glob("[!.]*")):
             if unused.name not in known and unused.stem not in known:
                 loader.left[str(unused)] = f"the inventory has no such {kind}"
+    _leave_what_ansible_may_have_read(base, loader)
     return Listing(entries, groups, list(loader.left.items()))
 
 
@@ -128,6 +130,33 @@ def _sources(folder: Path, loader: _Loader) -> Iterator[Path]:
             yield from _sources(path, loader)
         elif path.is_file():
             yield path
+
+
+def _as_kubespray_picks(sources: list[Path], loader: _Loader) -> list[Path]:
+    """kubespray's ansible.cfg passes over a folder's .ini files. They count here unless another file has a cluster."""
+    others = [file for file in sources if file.suffix != ".ini"]
+    if others != sources:
+        data = _parsed(others, loader, strict=False)
+        _add_derived_groups(data)
+        if data.groups["kube_control_plane"].get_hosts():
+            why = "kubespray reads no .ini file in a folder. If this one installed the cluster, name it"
+            loader.left |= {str(file): why for file in sources if file not in others}
+            return others
+    return sources
+
+
+def _leave_what_ansible_may_have_read(base: Path, loader: _Loader) -> None:
+    """Names the variables and settings that count or not by where Ansible ran, which the files do not tell."""
+    for folder in (base, *base.parents[:2]):
+        has_playbook = folder != base and any(folder.glob("*.y*ml"))
+        for other in (folder / kind for kind in ("group_vars", "host_vars") if has_playbook):
+            if other.is_dir():
+                why = "it is not beside the inventory. If the playbook that ran is beside it, add its variables"
+                loader.left[str(other)] = why
+        with contextlib.suppress(KubestrataError, OSError):
+            if any(re.fullmatch(r"hash_behaviour\s*[=:]\s*merge", line) for line in _lines(folder / "ansible.cfg")):
+                why = "here a mapping replaces one of lower precedence. Write out whole those that were merged"
+                loader.left[f"hash_behaviour in {folder / 'ansible.cfg'}"] = why
 
 
 def _lines(file: Path) -> list[str]:

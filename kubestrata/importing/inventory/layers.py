@@ -67,9 +67,12 @@ class VariableLayers:
         seen = {name: listing.variables(name) for name in order}
         layers = cls(roles, {}, {name: {} for name in order})
         spoken_for = {name for group in GROUPS for name in _names_of(group)}
+        # A group of the user's that holds the whole cluster is where its settings are, also for a node added later.
+        whole = {name for name, group in listing.groups.items() if len(order) > 1 and set(group.hosts) >= set(order)}
         for group in GROUPS:
             own = [name for name in _names_of(group) if name in listing.groups]
-            above = {parent for name in own for parent in listing.groups[name].inside} - spoken_for
+            above = {parent for name in own for parent in listing.groups[name].inside}
+            above = (above | whole if group == "all" else above) - spoken_for
             inside = [name for name in order if group in variables.groups_of(roles[name])]
             values = listing.group_variables([*own, *above])
             layers.groups[group] = {k: v for k, v in values.items() if all(k in seen[name] for name in inside)}

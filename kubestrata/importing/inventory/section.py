@@ -20,6 +20,7 @@ from kubestrata.importing.inventory.versions import APPS_ONLY, take_versions
 from kubestrata.spec.base import nearest
 from kubestrata.spec.cluster import Api, Cluster, Network, Upgrade
 from kubestrata.spec.kubespray import releases, variables
+from kubestrata.spec.kubespray.naming import kubernetes_name
 
 # If there are more group variables than this, they go in a group_vars folder of their own.
 _MOST_INLINE = 12
@@ -35,8 +36,11 @@ def import_inventory(draft: Draft, path: Path) -> None:
 
 
 def take_listing(draft: Draft, listing: Listing, path: Path) -> None:
-    _require_groups(listing, path)
+    _require_group(listing, "kube_control_plane", path)
+    if reflectors := listing.groups["calico_rr"].hosts:
+        raise KubestrataError(f"kubestrata has no role for the calico_rr hosts {listed(reflectors)}. {APPS_ONLY}")
     draft.left += listing.left
+    _count_workers(draft, listing)
     order, reordered = joining_order(listing)
     for group in reordered:
         draft.left.append((f"the order of {group}", "the file has one order for all groups, and the others' differs"))
@@ -45,6 +49,7 @@ def take_listing(draft: Draft, listing: Listing, path: Path) -> None:
     if kinds := set(literal(layers, "etcd_deployment_type").values()) - {"host"}:
         raise KubestrataError(f"etcd_deployment_type is {kinds.pop()}, and kubestrata manages only host. {APPS_ONLY}")
     layers.take("etcd_deployment_type")
+    _require_group(listing, "etcd", path)
     nodes: Nodes = {name: {"roles": layers.roles[name]} for name in order}
     version, release, kubespray = take_versions(draft, layers, path)
     sections = {
@@ -54,6 +59,7 @@ def take_listing(draft: Draft, listing: Listing, path: Path) -> None:
         "upgrade": _take_pace(draft, layers),
     }
     _take_labels(draft, layers, nodes)
+    _check_names(draft, layers)
     _pin_what_kubespray_chose(listing, layers, path)
     _leave_what_cannot_move(draft, layers)
     hide_secrets(draft, layers)
@@ -66,17 +72,14 @@ def take_listing(draft: Draft, listing: Listing, path: Path) -> None:
     draft.cluster |= cluster
 
 
-def _require_groups(listing: Listing, path: Path) -> None:
-    for group in ("kube_control_plane", "etcd"):
-        if not listing.groups[group].hosts:
-            others = [name for name, each in listing.groups.items() if each.hosts and name not in _KNOWN_GROUPS]
-            meant = nearest(group, others).replace("Did you mean", "Is it misspelt as")
-            unread = "".join(f"\n  not read: {what}: {why}" for what, why in listing.left)
-            raise KubestrataError(
-                f"{path}: the group {group} is empty. Name the inventory that installed the cluster.{meant}{unread}"
-            )
-    if reflectors := listing.groups["calico_rr"].hosts:
-        raise KubestrataError(f"kubestrata has no role for the calico_rr hosts {listed(reflectors)}. {APPS_ONLY}")
+def _require_group(listing: Listing, group: str, path: Path) -> None:
+    if not listing.groups[group].hosts:
+        others = [name for name, each in listing.groups.items() if each.hosts and name not in _KNOWN_GROUPS]
+        meant = nearest(group, others).replace("Did you mean", "Is it misspelt as")
+        unread = "".join(f"\n  not read: {what}: {why}" for what, why in listing.left)
+        raise KubestrataError(
+            f"{path}: the group {group} is empty. Name the inventory that installed the cluster.{meant}{unread}"
+        )
 
 
 def _leave_outsiders(draft: Draft, listing: Listing, members: set[str]) -> None:
@@ -84,9 +87,25 @@ def _leave_outsiders(draft: Draft, listing: Listing, members: set[str]) -> None:
         if host not in members and host != "bastion":
             draft.left.append((f"host {host}", "it is in none of kube_control_plane, etcd and kube_node"))
     for name, group in listing.groups.items():
-        if name not in _KNOWN_GROUPS:
-            why = "its variables went to its nodes" if members.intersection(group.hosts) else "it has no cluster node"
+        if name not in _KNOWN_GROUPS and (group.hosts or group.inline or group.files):
+            why = "its variables stay with its nodes" if members.intersection(group.hosts) else "it has no cluster node"
             draft.left.append((f"group {name}", f"kubestrata keeps only kubespray's groups, and {why}"))
+
+
+def _count_workers(draft: Draft, listing: Listing) -> None:
+    """kubespray joins every host of k8s_cluster, also one that is in neither of the two groups that make it up."""
+    groups = listing.groups
+    joined = {*groups["kube_control_plane"].hosts, *groups["kube_node"].hosts}
+    if others := [host for host in groups["k8s_cluster"].hosts if host not in joined]:
+        groups["kube_node"].hosts.extend(others)
+        draft.notes.append(f"The role worker goes to {listed(others)}, since kubespray joins all of k8s_cluster.")
+
+
+def _check_names(draft: Draft, layers: VariableLayers) -> None:
+    nodes = (name for name, roles in layers.roles.items() if roles != ["etcd"])
+    if unknown := [name for name in nodes if not kubernetes_name(name, layers.variables(name))]:
+        why = "only the machines can fill in kube_override_hostname. Set it in each node's host_vars"
+        draft.left.append((f"what Kubernetes calls {listed(unknown)}", f"{why}, as `kubectl get nodes` shows it"))
 
 
 def _fits(model: type[Api | Network | Upgrade], values: dict[str, Any]) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from kubestrata.base.data import listed
 from kubestrata.base.errors import KeyPath, SpecError, dotted
 from kubestrata.importing.draft import Draft, NotTaken, TofuResource
 from kubestrata.importing.texts import is_marked
@@ -54,15 +55,20 @@ def import_vms(draft: Draft, resources: list[TofuResource]) -> None:
         name = matches.get(index) or _free_name(candidate, nodes)
         try:
             nodes[name], remarks = _node(draft, candidate, name, nodes, candidates)
-        except NotTaken as why:
+        except NotTaken as reason:
             instead = f" {name} is taken over as a machine without a VM." if index in matches else ""
-            draft.left.append((candidate.resource.address, f"{why}{instead}"))
+            draft.left.append((candidate.resource.address, f"{reason}{instead}"))
             continue
         taken[name] = candidate
         draft.taken.append(candidate.resource)
         draft.left += [(f"part of {candidate.resource.address}", remark) for remark in remarks]
+    if candidates and (plain := [name for name in nodes if name not in (*taken, *matches.values())]):
+        why = "no running VM in the state has its address or name. It is taken over as a machine without a VM."
+        draft.left += [(f"the VM of {name}", why) for name in plain]
     if not taken:
         return
+    why = "the file has no key for them, such as the controller, disk options, MAC addresses and the start order"
+    draft.left.append(("the VMs' other settings", f"{why}. The VMs keep them, but a new generation will lack them."))
     vms = [nodes[name]["vm"] for name in taken]
     hosts = sorted({vm["host"] for vm in vms})
     for vm in vms if len(hosts) == 1 else ():
@@ -220,7 +226,11 @@ def _check(draft: Draft, name: str, node: Keys) -> None:
 
 
 def _endpoint(draft: Draft, taken: dict[str, _Candidate]) -> Keys:
-    found = find_endpoint(candidate.resource.state.parent for candidate in taken.values())
+    found = find_endpoint(candidate.resource for candidate in taken.values())
+    providers = sorted({each.resource.provider or "proxmox" for each in taken.values()})
+    if len(providers) > 1:
+        why = "the file has one endpoint. If these reach separate Proxmox clusters, remove the others' vm keys"
+        draft.left.append((f"the providers {listed(providers)}", f"{why}, and leave those VMs in Tofu's state."))
     if found["endpoint"] == UNKNOWN_ENDPOINT:
         why = "a state does not hold it. Write it as cluster.proxmox.endpoint, with ca_file or insecure beside it."
         draft.left.append(("Proxmox's address", why))

@@ -11,6 +11,7 @@ from kubestrata.spec.vms.keys import NIC_SETTINGS, PCI_SETTINGS, VM_SETTINGS
 from kubestrata.spec.vms.setting import Setting
 
 Values = dict[str, Any]
+_BPG_DEFAULTS = {"cpu": {"cores": 1, "type": "qemu64"}, "memory": {"dedicated": 512}}
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ def _off(value: Any) -> Any:
 
 
 def _read_bpg(values: Values) -> StateVm:
+    if not values.get("clone"):  # with nothing to inherit from, a missing block has the provider's defaults
+        values = values | {name: values.get(name) or [block] for name, block in _BPG_DEFAULTS.items()}
     seed = _block(values, "initialization")
     dns, account = _block(seed, "dns"), _block(seed, "user_account")
     snippets = {kind: seed.get(f"{kind}_data_file_id") for kind in ("user", "network", "meta", "vendor")}
@@ -138,8 +141,10 @@ def _read_telmate(values: Values) -> StateVm:
             config[f"host{name}"] = _pci(device.get("mapping_id"), device)
     running = "stopped" not in (values.get("power_state"), values.get("vm_state"))
     vm = _live(vm_id, values.get("current_node") or host, values, config, running=running, pool=values.get("pool"))
+    reported = (str(values.get(name)) for name in ("default_ipv4_address", "ssh_host"))  # before 2.7, only the second
+    address = next((text for text in reported if re.fullmatch(r"(\d+\.){3}\d+", text)), None)
     template = values.get("clone") or values.get("clone_id") or None
-    return StateVm(vm, template, reported_address=values.get("default_ipv4_address") or None)
+    return StateVm(vm, template, reported_address=address)
 
 
 def _telmate_disks(values: Values) -> Iterator[tuple[str, Values]]:

@@ -226,6 +226,6 @@ def test_a_file_in_the_way_stops_the_import_before_anything_is_written(tmp_path)
 def test_a_kubeconfig_is_named_with_its_context(tmp_path):
     config = {"contexts": [{"name": "a"}, {"name": "b"}], "current-context": "b"}
     path = Site(tmp_path / "site").write("access/config", config)
-    found = Imported(tmp_path, namespace("a"), block("proxmox_vm_qemu.a"), kubeconfig=path)
+    found = Imported(tmp_path, namespace("a"), block("proxmox_vm_qemu.a"), kubeconfig=path, context="b")
     assert found.draft.cluster == {"kubeconfig": "access/config", "context": "b"}
     assert "--inventory" in found.left["proxmox_vm_qemu.a"]

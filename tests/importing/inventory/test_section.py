@@ -15,10 +15,11 @@ from ansible.vars.manager import VariableManager
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubestrata.base.errors import KubestrataError
+from kubestrata.base.errors import KubestrataError, SpecError
 from kubestrata.importing.draft import Draft
 from kubestrata.importing.inventory.files import read_listing
 from kubestrata.importing.inventory.section import import_inventory, take_listing
+from kubestrata.importing.report import left_behind
 from kubestrata.kubespray import inventory
 from kubestrata.lifecycle.declared import declared_state
 from kubestrata.spec.load import load_file
@@ -56,7 +57,7 @@ kubelet_max_pods=50
 
 [all:vars]
 ansible_user=ubuntu
-kube_version=v1.33.4
+kube_version=1.33.4
 """
 SMALL = "[kube_control_plane]\nn1 ansible_host=192.0.2.1\n[etcd]\nn1\n[all:vars]\nkube_version=1.34.3\n"
 VAULT = "$ANSIBLE_VAULT;1.1;AES256\n6162\n"
@@ -235,6 +236,7 @@ PROXY_COMMAND = "ansible_ssh_common_args: -o ProxyCommand='ssh -W %h:%p -p 2200 
         ),
         ("ansible_ssh_common_args: -J me@jump:2200", "ssh", {"bastion": {"host": "jump", "user": "me", "port": 2200}}),
         (PROXY_COMMAND, "ssh", {"bastion": {"host": "jump", "user": "me", "port": 2200}}),
+        ("login: me\nansible_ssh_common_args: -J {{ login }}@jump", "ssh", {"bastion": {"host": "jump", "user": "me"}}),
         ("login: ops\nansible_ssh_user: '{{ login }}'", "ssh", {"user": "ops"}),
     ],
 )
@@ -267,6 +269,54 @@ def test_an_unpinned_version_is_that_of_the_checkout_around_the_inventory(tmp_pa
     assert loaded(draft).cluster.kubespray.group_vars["etcd"]["v19"] == 19
 
 
+def test_nodes_known_only_by_name_are_asked_for_their_addresses_and_nothing_else(tmp_path):
+    hosts = SMALL.replace("192.0.2.1", "n1.example.net") + "[kube_node]\nworker-node[1:2]\n"
+    with pytest.raises(SpecError) as raised:
+        loaded(imported(tmp_path, {"hosts": hosts}))
+    assert [(fault.key[-1], fault.message) for fault in raised.value.faults] == [
+        (name, "has no ip. Add its address.") for name in ("n1", "worker-node1", "worker-node2")
+    ]
+
+
+def test_a_host_that_is_only_in_k8s_cluster_is_a_worker(tmp_path):
+    hosts = "[kube_control_plane]\nm ip=192.0.2.1\n[etcd]\ne ip=192.0.2.2\n[k8s_cluster]\nw ip=192.0.2.3\n"
+    draft = imported(tmp_path, {"hosts": f"{hosts}[k8s_cluster:children]\netcd\n"})
+    roles = {name: node["roles"] for name, node in draft.cluster["nodes"].items()}
+    assert roles == {"m": ["control-plane"], "e": ["etcd", "worker"], "w": ["worker"]}
+    assert "The role worker goes to w, e" in draft.notes[0]
+
+
+def test_a_group_that_holds_every_node_also_serves_those_added_later(tmp_path):
+    hosts = SMALL + "[kube_node]\nn2 ip=192.0.2.2\n[site]\nn1\nn2 a=2\n[site:vars]\na=1\ncontainer_manager=crio\n"
+    cluster = imported(tmp_path, {"hosts": hosts}).cluster
+    assert cluster["kubespray"]["group_vars"]["all"].items() >= {"a": 1, "container_manager": "crio"}.items()
+    assert [node["host_vars"] for node in cluster["nodes"].values()] == [{"etcd_member_name": "etcd1"}, {"a": 2}]
+
+
+def test_an_ini_file_beside_another_inventory_is_not_merged_into_it(tmp_path):
+    hosts = "kube_control_plane: &g {hosts: {m: {ip: 192.0.2.9}}}\netcd: *g"
+    draft = imported(tmp_path / "a", {"hosts.yaml": hosts, "inventory.ini": SMALL}, "")
+    assert (list(draft.cluster["nodes"]), "inventory.ini: kubespray reads no .ini" in left(draft)) == (["m"], True)
+    alone = imported(tmp_path / "b", {"more.yaml": "all: {vars: {a: 1}}", "inventory.ini": SMALL}, "")
+    assert list(alone.cluster["nodes"]) == ["n1"]
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({"site.yml": "", "group_vars/all.yml": "a: 1"}, "old/group_vars: it is not beside the inventory"),
+        ({"ansible.cfg": "[defaults]\nhash_behaviour = merge"}, "hash_behaviour in"),
+        ({"a/group_vars/all.yml": "calico_version: v3.28.1"}, "the v of calico_version"),
+        ({"a/group_vars/all.yml": "kube_override_hostname: '{{ ansible_fqdn }}'"}, "what Kubernetes calls n1"),
+        ({"a/group_vars/all.yml": "ansible_connection: local"}, "kubestrata has to run on that machine"),
+        ({}, "The ip of n1 is its SSH address"),
+    ],
+)
+def test_what_the_files_leave_open_is_said(tmp_path, files, words):
+    draft = imported(tmp_path, {"a/hosts": SMALL} | files, "a/hosts")
+    assert words in "\n".join(left_behind(draft))
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 
@@ -286,7 +336,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (SMALL, "- a", "must be a mapping"),
         (SMALL, BOMB, "Use fewer aliases"),
         (SMALL, "kube_version: 1.30", "reads kube_version as 1.3. Give it in full"),
-        (SMALL, "kube_version: v1.28.6", "Kubernetes 1.28.6 is not supported"),
+        (SMALL, "kube_version: 1.28.6", "Kubernetes 1.28.6 is not supported"),
+        (SMALL, "kube_version: v1.31.4", "only kubespray 2.27 and older take.*Upgrade the cluster with kubespray"),
+        (SMALL.replace("[etcd]", "[kube_node]"), "etcd_deployment_type: kubeadm", "manages only host"),
         (SMALL, "etcd_deployment_type: kubeadm", "manages only host.*--kubeconfig"),
         (SMALL, "ip: '{{ ansible_default_ipv4.address }}'", "ip of n1 is a template"),
     ],

@@ -190,6 +190,19 @@ def test_what_a_clone_inherited_is_not_made_up(tmp_path):
     assert "does not hold the memory, disks" in " ".join(why for _, why in draft.left)
 
 
+def test_a_vm_that_is_no_clone_has_the_providers_defaults(tmp_path):
+    draft = imported(tmp_path, {f"{BPG}.a": bpg(201, "a", clone=[], memory=[]) | {"cpu": []}})
+    vm = loaded(draft).nodes[0].vm
+    assert (vm.cores, vm.cpu_type, vm.memory) == (1, "qemu64", 512)
+
+
+def test_a_node_without_a_vm_in_the_state_is_named(tmp_path):
+    nodes = {"m": {"roles": ["control-plane", "etcd"], "ip": "127.0.1.50"}}
+    draft = imported(tmp_path, {f"{TELMATE}.a": telmate("2.9", 201, "a", ipconfig0="", ssh_host="127.0.1.60")}, nodes)
+    assert draft.cluster["nodes"]["a"]["ip"] == "127.0.1.60"
+    assert "as a machine without a VM" in dict(draft.left)["the VM of m"]
+
+
 def test_sensitive_values_are_never_written(tmp_path):
     vm = {f"{TELMATE}.a": telmate("3.0.2", 201, "a", user="hidden-user", ssh_private_key="hidden-key")}
     draft = imported(tmp_path, vm, sensitive=[("sshkeys",), ("ciuser",), ("ssh_private_key",)])
@@ -216,6 +229,8 @@ def test_the_endpoint_comes_from_the_providers_block_or_variables(tmp_path, monk
     assert found() == ("https://a.example.net:8006", False)
     (tmp_path / "main.tf").write_text(block % "endpoint = var.url")
     (tmp_path / "terraform.tfvars").write_text('url = "https://b.example.net:8006/"\n')
+    assert found() == ("https://b.example.net:8006", True)
+    (tmp_path / "main.tf").write_text(block % 'pm_api_url = "${var.url}api2/json"')
     assert found() == ("https://b.example.net:8006", True)
     (tmp_path / "second.tf").write_text(block % 'pm_api_url = "https://c.example.net:8006"')
     assert found() == (UNKNOWN_ENDPOINT, False)
