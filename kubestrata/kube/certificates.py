@@ -4,12 +4,13 @@ import base64
 import datetime
 import ssl
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 from cryptography import x509
+from httpx import URL
 
 from kubestrata.base.errors import Unreachable
-from kubestrata.kube.client import LOOPBACK, active_entries
+from kubestrata.base.proxies import proxy_for
+from kubestrata.kube.client import active_entries
 
 _MARGIN = datetime.timedelta(days=90)
 
@@ -26,17 +27,18 @@ def certificates_of(kubeconfig: str) -> dict[str, x509.Certificate]:
     if authority := cluster.get("certificate-authority-data"):
         found["authority"] = x509.load_pem_x509_certificate(base64.b64decode(authority))
     server = urlsplit(cluster["server"])
-    if server.scheme == "https" and server.hostname and "proxy-url" not in cluster and not _is_proxied(server.hostname):
+    if (
+        server.scheme == "https"
+        and server.hostname
+        and "proxy-url" not in cluster
+        and not proxy_for(URL(cluster["server"]))
+    ):
         try:
             served = ssl.get_server_certificate((server.hostname, server.port or 443), timeout=20)
         except OSError as error:
             raise Unreachable(f"the API server at {cluster['server']} cannot be reached: {error}") from None
         found["API server"] = x509.load_pem_x509_certificate(served.encode())
     return {name: certificate for name, certificate in found.items() if certificate}
-
-
-def _is_proxied(host: str) -> bool:
-    return host not in LOOPBACK and bool(getproxies().keys() & {"https", "all"}) and not proxy_bypass(host)
 
 
 def needs_renewal(kubeconfig: str) -> bool:

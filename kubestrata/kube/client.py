@@ -14,10 +14,10 @@ import yaml
 
 from kubestrata.base.data import Object
 from kubestrata.base.errors import ApiError, KubestrataError, Unreachable
+from kubestrata.base.proxies import Transport
 from kubestrata.kube.credentials import Credentials, credentials
 from kubestrata.kube.writers import REPAIR
 
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _TRIES_WHEN_BUSY = 5
 
 
@@ -66,16 +66,11 @@ class Kube:
             self._credentials = credentials(self._cluster, self._user, self._directory)
             self._client = httpx.Client(
                 base_url=self.server,
-                verify=_tls(self._cluster, self._credentials),
+                transport=Transport(self._cluster.get("proxy-url"), verify=_tls(self._cluster, self._credentials)),
                 headers=_headers(self._user, self._credentials),
                 auth=(self._user["username"], self._user.get("password", "")) if self._user.get("username") else None,
                 timeout=self._timeout,
-                proxy=self._cluster.get("proxy-url"),
-                # As kubectl does, never take a proxy from the environment to this machine itself.
-                trust_env=httpx.URL(self.server).host not in LOOPBACK,
             )
-        except ImportError:
-            raise KubestrataError("a SOCKS proxy needs one more package. Run `pip install socksio`.") from None
         except (ssl.SSLError, ValueError, httpx.InvalidURL) as error:
             raise KubestrataError(f"the kubeconfig of {self.server} is damaged: {error}. Fetch it again.") from None
 

@@ -9,6 +9,7 @@ from urllib.parse import quote
 import httpx
 
 from kubestrata.base.errors import ApiError, KubestrataError, Unreachable
+from kubestrata.base.proxies import Transport
 from kubestrata.base.secrets import Secrets
 from kubestrata.base.waiting import attempts
 from kubestrata.proxmox.connection import ProxmoxConnection, token
@@ -28,9 +29,9 @@ class ProxmoxApi:
         self._client = httpx.Client(
             base_url=f"{connection.endpoint}/api2/json",
             headers={"Authorization": f"PVEAPIToken={secret}"},
-            verify=connection.tls(root),
             timeout=httpx.Timeout(60, connect=10),
-            limits=httpx.Limits(keepalive_expiry=2),  # pveproxy drops idle connections soon after
+            # pveproxy drops idle connections soon after two seconds.
+            transport=Transport(verify=connection.tls(root), limits=httpx.Limits(keepalive_expiry=2)),
         )
 
     @classmethod

@@ -10,6 +10,7 @@ from urllib.parse import quote
 import httpx
 
 from kubestrata.base.errors import KubestrataError
+from kubestrata.base.proxies import Transport
 from kubestrata.schedule.results import Results
 from kubestrata.schedule.summary import as_markdown, shortened
 
@@ -31,7 +32,8 @@ class Issue:
             raise KubestrataError("--github needs GITHUB_TOKEN, and GITHUB_REPOSITORY as OWNER/NAME. Export both.")
         api = (os.environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
         headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
-        return cls(httpx.Client(base_url=f"{api}/repos/{repository}/", headers=headers, timeout=30), subject)
+        base = f"{api}/repos/{repository}/"
+        return cls(httpx.Client(base_url=base, headers=headers, timeout=30, transport=Transport()), subject)
 
     @property
     def fingerprint(self) -> str:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import httpx
 
 from kubestrata.base.errors import KubestrataError
+from kubestrata.base.proxies import Transport
 from kubestrata.schedule.results import Results
 from kubestrata.schedule.summary import as_text, shortened
 
@@ -47,7 +48,8 @@ class Webhook:
         if self.plain:
             body = {"content": text, "headers": {"Content-Type": "text/plain; charset=utf-8"}}
         try:
-            response = httpx.post(self.url, timeout=30, **body)
+            with httpx.Client(transport=Transport(), timeout=30) as client:
+                response = client.post(self.url, **body)
         except httpx.HTTPError as error:
             problem = f"cannot be reached ({type(error).__name__})"
         else:

@@ -81,9 +81,14 @@ def _published_sha256(url: str, name: str) -> str:
 def _get(url: str) -> Iterator["httpx.Response"]:
     import httpx
 
+    from kubestrata.base.proxies import Transport
+
     timeout = httpx.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS)
     try:
-        with httpx.stream("GET", url, follow_redirects=True, timeout=timeout) as response:
+        with (
+            httpx.Client(transport=Transport(), follow_redirects=True, timeout=timeout) as client,
+            client.stream("GET", url) as response,
+        ):
             if response.status_code != httpx.codes.OK:
                 raise Unavailable(f"{url} answered {response.status_code} {response.reason_phrase}")
             yield response
