@@ -11,9 +11,11 @@ from pathlib import Path
 
 import psutil
 
+from kubestrata.base import sockets
+
 # The engine's plugins and Ansible's workers leave the process group, so this variable tells the run's processes.
 RUN_VARIABLE = "KUBESTRATA_RUN"
-CONTROL_SOCKETS = "cp"
+_SOCKETS = "cp"
 
 
 @contextlib.contextmanager
@@ -29,6 +31,11 @@ def guarded_folder() -> Iterator[Path]:
     ) as guardian:
         yield Path(folder)
         guardian.communicate(b"finished")
+
+
+def control_sockets(folder: Path) -> Path:
+    """The folder for the SSH sockets of the run that has this guarded folder. They are closed when it ends."""
+    return sockets.private_folder(folder / _SOCKETS)
 
 
 def _members(folder: str) -> Iterator[psutil.Process]:
@@ -48,8 +55,9 @@ def _watch(folder: str) -> None:
                 with contextlib.suppress(psutil.Error):
                     process.kill()
             psutil.wait_procs(processes, timeout=0.2)
-    for socket in Path(folder, CONTROL_SOCKETS).glob("*"):
+    for socket in (place := sockets.place(Path(folder, _SOCKETS))).glob("*"):
         subprocess.run(["ssh", "-S", str(socket), "-O", "exit", "unused"], check=False)
+    shutil.rmtree(place, ignore_errors=True)
     shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kubestrata import toolchain
+from kubestrata.base import sockets
 from kubestrata.base.errors import Unreachable
 from kubestrata.base.secrets import Secrets
 from kubestrata.hosts.ssh import BASTION, SshAccess, bastion_target, run_ssh, temporary_access
@@ -53,6 +54,5 @@ def close_tunnel(spec: Spec) -> None:
 
 
 def _socket(spec: Spec, port: int) -> Path:
-    folder = toolchain.cache_dir() / "tunnels"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = sockets.private_folder(toolchain.cache_dir() / "tunnels")
     return folder / hashlib.sha256(f"{spec.name}:{port}".encode()).hexdigest()[:12]

@@ -94,8 +94,7 @@ class LiveCluster:
         if address not in self._tunnels:
             with socket.create_server(("127.0.0.1", 0)) as free:
                 port = free.getsockname()[1]
-            sockets = self.playbooks.folder / guardian.CONTROL_SOCKETS
-            sockets.mkdir(exist_ok=True)
+            sockets = guardian.control_sockets(self.playbooks.folder)
             forward(self.playbooks.access, sockets / f"api{port}", port, address)
             self._tunnels[address] = port
         return self.kubeconfig(f"127.0.0.1:{self._tunnels[address]}")

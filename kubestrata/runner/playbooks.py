@@ -113,7 +113,7 @@ class Playbooks:
             "ANSIBLE_PIPELINING": "true",
             "ANSIBLE_PYTHON_INTERPRETER": "auto_silent",
             "ANSIBLE_SSH_ARGS": shlex.join([*reuse, *self.access.options()]),
-            "ANSIBLE_SSH_CONTROL_PATH_DIR": str(self.folder / guardian.CONTROL_SOCKETS),
+            "ANSIBLE_SSH_CONTROL_PATH_DIR": str(guardian.control_sockets(self.folder)),
         }
 
 
