@@ -5,6 +5,7 @@ import hashlib
 import re
 import socket
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -13,14 +14,23 @@ import psutil
 _PLAYBOOK_FOLDERS = ("roles", "tasks", "handlers", "vars", "files", "templates")
 
 
-def playbook_digest(playbook: Path) -> str:
-    digest = hashlib.sha256()
+def _playbook_files(playbook: Path) -> Iterator[tuple[Path, bytes]]:
     beside = sorted(path for folder in _PLAYBOOK_FOLDERS for path in (playbook.parent / folder).rglob("*"))
     for path in (playbook, *beside):
         name = path.relative_to(playbook.parent)
         if path.is_file() and not any(part.startswith(".") or part == "__pycache__" for part in name.parts):
-            digest.update(name.as_posix().encode() + b"\0" + path.read_bytes().replace(b"\r\n", b"\n") + b"\0")
+            yield name, path.read_bytes().replace(b"\r\n", b"\n")
+
+
+def playbook_digest(playbook: Path) -> str:
+    digest = hashlib.sha256()
+    for name, content in _playbook_files(playbook):
+        digest.update(name.as_posix().encode() + b"\0" + content + b"\0")
     return digest.hexdigest()[:16]
+
+
+def playbook_words(playbook: Path) -> set[str]:
+    return {word.decode() for _, content in _playbook_files(playbook) for word in re.findall(rb"\w+", content)}
 
 
 def machine_identity() -> str:

@@ -2,13 +2,15 @@
 
 from functools import cached_property
 
+from kubestrata.lifecycle.effects import Effects
 from kubestrata.lifecycle.state import ClusterState, Member
 from kubestrata.spec.kubespray import variables
+from kubestrata.spec.kubespray.templates import references
 
 
 class ClusterDifference:
-    def __init__(self, current: ClusterState, desired: ClusterState) -> None:
-        self.current, self.desired = current, desired
+    def __init__(self, current: ClusterState, desired: ClusterState, effects: Effects | None = None) -> None:
+        self.current, self.desired, self._effects = current, desired, effects
         self.old, self.new = current.by_name, desired.by_name
         self.removed = [member for member in current.members if member.name not in self.new]
         kept = [member for member in current.members if member.name in self.new]
@@ -27,19 +29,33 @@ class ClusterDifference:
         """Maps each variable whose value changes to the members on which it changes."""
         changed: dict[str, list[Member]] = {}
         for member in self.staying:
-            old = variables.FIXED | self.current.variables(member)
-            new = variables.FIXED | self.desired.variables(self.new[member.name])
-            for name in sorted(old.keys() | new.keys()):
-                if old.get(name) != new.get(name) and name != "kube_version":
-                    changed.setdefault(name, []).append(member)
+            for name in self.changed_on(member):
+                changed.setdefault(name, []).append(member)
         return changed
+
+    def changed_on(self, member: Member) -> list[str]:
+        old, new = self.current.variables(member), self.desired.variables(self.new[member.name])
+        if old == new:
+            return []
+        old, new = (variables.filled_in(variables.FIXED | side, {}) for side in (old, new))
+        found = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)} - {"kube_version"}
+        # A template that only a run can resolve changes with what it names.
+        named = {name: {word.partition(".")[0] for word in references(value)} for name, value in new.items()}
+        while more := {name for name, words in named.items() if words & found} - found:
+            found |= more
+        return sorted(found)
+
+    @cached_property
+    def effects(self) -> Effects:
+        return self._effects or Effects.by_name(self.changed_variables)
 
     def variables_that(self, effect: variables.Effect) -> list[str]:
         """Returns the changed variables with this effect, except those of a new API address, which has own steps."""
         return [
             name
             for name in self.changed_variables
-            if variables.effect(name) == effect and not (self.gains_address and variables.serves_api_address(name))
+            if effect in self.effects.playbooks[name]
+            and not (self.gains_address and variables.serves_api_address(name))
         ]
 
     @cached_property

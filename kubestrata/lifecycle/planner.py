@@ -30,7 +30,7 @@ def plan(current: ClusterState, desired: ClusterState, conditions: Conditions | 
 
 
 def _next_update(current: ClusterState, desired: ClusterState, conditions: Conditions) -> Update:
-    change = ClusterDifference(current, desired)
+    change = ClusterDifference(current, desired, conditions.effects)
     if reasons := list(refusals(change)):
         raise Refused(*reasons)
     if change.replaced and not current.installed:

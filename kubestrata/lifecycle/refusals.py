@@ -32,6 +32,11 @@ def refusals(change: ClusterDifference) -> Iterator[str]:
         return
     yield from _versions(change)
     yield from _fixed_settings(change)
+    for name, problems in change.effects.unapplied.items():
+        yield (
+            f"kubespray would not apply the change of {name}: {'; '.join(problems)}. Set it back, or see to that "
+            f"yourself and add {name} to kubespray.applied_by_hand for one `up`."
+        )
     yield from _control(change)
     yield from _etcd_names(change)
 

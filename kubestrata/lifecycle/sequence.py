@@ -6,7 +6,9 @@ from typing import Any
 
 from kubestrata.base.data import listed
 from kubestrata.lifecycle.difference import ClusterDifference
+from kubestrata.lifecycle.effects import Effects
 from kubestrata.lifecycle.state import Member, Step, etcd_endpoints, names
+from kubestrata.spec.kubespray.templates import is_template
 
 INSTALL = "cluster.yml"
 FACTS = "playbooks/facts.yml"
@@ -20,6 +22,8 @@ RENEW = "renew-kubeconfig.yml"
 REPOINT = "api-address.yml"
 SNAPSHOT = "snapshot.yml"
 BUDGETS = "disruption-budgets"
+LEFTOVERS = "leftovers.yml"
+RELOAD = "reload.yml"
 LABELS = "labels"
 RESTART = "restart"
 KUBE_PROXY = "restart-kube-proxy"
@@ -32,6 +36,7 @@ class Conditions:
     resumed: bool = False
     sandbox_stopped: bool = False
     kubeconfig_expiring: bool = False
+    effects: Effects | None = None
 
 
 class Sequencer:
@@ -50,8 +55,10 @@ class Sequencer:
         self.joining = [member for member in self.cluster if member.name in names(change.joining)]
         self.settled = [member for member in self.cluster if member not in self.joining]
         self.endpoints = current.etcd_endpoints
+        if is_template(list(self.endpoints)):  # 0.1.0 saved an access_ip unresolved
+            self.endpoints = etcd_endpoints(current.members)
         self.postponed: tuple[str, ...] = ()
-        self.open = set(current.unfinished)
+        self.open = set(current.unfinished) | change.effects.reruns
         self.steps: list[Step] = []
 
     def build(self) -> tuple[Step, ...]:
@@ -101,12 +108,26 @@ class Sequencer:
         change = self.change
         wanted = {
             "upgrade": change.new_version,
-            "roll": change.variables_that("roll"),
+            "roll": change.variables_that("roll") or "leftovers" in change.current.unfinished,
             "reconfigure": change.variables_that("reconfigure"),
             "address": change.gains_address,
-            "kube-proxy": any(name.startswith("kube_proxy_") for name in change.changed_variables),
+            "kube-proxy": any(
+                name.startswith("kube_proxy_") and runs for name, runs in change.effects.playbooks.items()
+            ),
         }
-        return {mark for mark, needed in wanted.items() if needed}
+        reloads = {f"reload:{component}" for component in change.effects.reloads}
+        return {mark for mark, needed in wanted.items() if needed} | reloads | change.effects.reruns
+
+    def leftovers(self) -> None:
+        """Removes what kubespray would leave. Only a roll ends the mark: it puts back what a reverted file needs."""
+        effects = self.change.effects
+        files = {member.name: effects.stale_files.get(member.name, []) for member in self.settled}
+        if due := [member for member in self.settled if files[member.name] or member.name in effects.stale_proxy]:
+            proxied = sorted(effects.stale_proxy)
+            what = sorted({file for each in files.values() for file in each}) + ["the old proxy"] * bool(proxied)
+            reason = f"remove what kubespray would leave: {listed(what)}"
+            given = {"kubestrata_files": files, "kubestrata_proxied": proxied}
+            self.add("kubestrata", LEFTOVERS, reason, self.settled, due, begins=["leftovers"], variables=given)
 
     def roll(self, departing: list[Member], *, everyone: bool, joined: bool = False) -> None:
         """Applies versions and settings by draining one node after another. Departing workers are left alone."""
@@ -116,9 +137,10 @@ class Sequencer:
         changed = change.variables_that("roll")
         concerned = {member.name for name in changed for member in change.changed_variables[name]}
         limit = [member for member in hosts if member.name in concerned]
+        everyone = everyone or "leftovers" in change.current.unfinished
         if everyone or "upgrade" in self.open or any(member.is_control for member in limit):
             limit = []
-        ends = sorted(self.open & {"upgrade", "roll"})
+        ends = sorted(self.open & {"upgrade", "roll", "leftovers"})
         if not limit:
             ends.append("endpoints")
             self.endpoints = etcd_endpoints(hosts)
@@ -149,6 +171,7 @@ class Sequencer:
         newcomers = [member for member in self.joining if member.is_control]
         if any(member.is_control for member in self.leaving if member.name in self.change.new) and not newcomers:
             self.postponed = tuple(sorted(self.open & {"members", "reconfigure", "roll", "endpoints", "kube-proxy"}))
+            self.postponed += tuple(self.reloads())
             return  # the node is being replaced, and its join does all this
         if newcomers or self.open & {"members", "reconfigure", "address"}:
             reasons = {
@@ -175,8 +198,15 @@ class Sequencer:
         planes = [member for member in hosts if member.is_control_plane]
         if "address" in self.open:
             self.ours(REPOINT, "point joins and kubeconfigs at the stable address", planes, ["address"])
+        if reloads := self.reloads():
+            given = {"kubestrata_components": [mark.partition(":")[2] for mark in reloads]}
+            reason = f"restart {listed(given['kubestrata_components'])} to read the new configuration"
+            self.add("kubestrata", RELOAD, reason, hosts, planes, ends=reloads, variables=given)
         if "kube-proxy" in self.open:
             self.add("kubestrata", KUBE_PROXY, "its settings changed", hosts, ends=["kube-proxy"])
+
+    def reloads(self) -> list[str]:
+        return sorted(mark for mark in self.open if mark.startswith("reload:"))
 
     def join_workers(self) -> None:
         if self.joining:
@@ -213,6 +243,7 @@ class Sequencer:
         if due:
             self.ours(MOUNT, "mount and grow the disks", due, marks("mounts", due))
         self.playbooks("before")
+        self.leftovers()
 
     def playbooks(self, moment: str) -> None:
         """Adds the user's playbooks that are due, keeping each machine's order: all first ones, then all second."""

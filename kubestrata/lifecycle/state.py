@@ -61,7 +61,8 @@ class Member(Value):
 
     @property
     def peer_address(self) -> str | None:
-        return self.host_vars.get("access_ip") or self.ip
+        own = variables.filled_in(self.host_vars, variables.identity(self.name, self.ip, self.ssh_address, None))
+        return own.get("access_ip") or self.ip
 
 
 class ClusterState(Value):
@@ -99,9 +100,18 @@ class ClusterState(Value):
         return self.installed and bool(member.roles) and not halfway
 
     def variables(self, member: Member) -> Variables:
-        """What Ansible would give this host, with digests in the place of secrets."""
+        """What Ansible would give this host, with digests in the place of secrets.
+
+        Templates are resolved where the file alone decides them. The others keep their text.
+        """
         merged = variables.effective(self.own_vars, self.group_vars, member.roles, member.host_vars, self.extra_vars)
-        return fill_secrets(merged, lambda key: f"<secret {self.secrets.get(key)}>") if self.secrets else merged
+        if self.secrets:
+            merged = fill_secrets(merged, lambda key: f"<secret {self.secrets.get(key)}>")
+        return variables.filled_in(merged, self.identity(member))
+
+    def identity(self, member: Member) -> Variables:
+        """The variables that the inventory derives from the cluster file's keys, and that a template may name."""
+        return variables.identity(member.name, member.ip, member.ssh_address, self.version)
 
     def node_name(self, member: Member) -> str:
         """The name of the machine's Node. Use it for whatever is sent to Kubernetes or read from it."""

@@ -14,6 +14,7 @@ from kubestrata.lifecycle.state import ClusterState, Member
 from kubestrata.runner.job import ssh_target
 from kubestrata.runner.live import LiveCluster
 from kubestrata.spec.kubespray import variables
+from kubestrata.spec.kubespray.templates import is_template
 from kubestrata.spec.strings import fill_secrets
 
 AT_ONCE = 8  # OpenSSH on a bastion drops logins past ten
@@ -21,10 +22,15 @@ _MARK = "\n@kubestrata "
 
 
 def settings(state: ClusterState, member: Member) -> Callable[..., Any]:
-    """Returns a lookup for a host's variables. It gives None for a value with more Jinja than plain `{{ name }}`."""
+    """Returns a lookup for a host's variables. It gives None for a template that only a run could resolve."""
     own = variables.effective(state.own_vars, state.group_vars, member.roles, member.host_vars, state.extra_vars)
-    known = variables.FIXED | {"inventory_hostname": member.name} | own
-    return lambda name, default=None: variables.resolved(known.get(name, default), known)
+    known = variables.filled_in(variables.FIXED | own, state.identity(member))
+
+    def setting(name: str, default: Any = None) -> Any:
+        value = known.get(name, default)
+        return None if isinstance(value, str) and is_template(value) else value
+
+    return setting
 
 
 def ask(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from kubestrata.base.errors import KubestrataError, Unreachable
 from kubestrata.drift.nodes import NODES, is_ready
+from kubestrata.kube.client import Kube
 from kubestrata.lifecycle import sequence
 from kubestrata.lifecycle.adoption import ADOPT
 from kubestrata.lifecycle.state import Member, Step
@@ -117,6 +118,18 @@ def _kube_proxy(live: LiveCluster, step: Step) -> None:
         nodes.restart_kube_proxy(kube)
 
 
+def _reload(live: LiveCluster, step: Step) -> None:
+    live.inspect(live.members(step.hosts))
+    for member in live.members(step.limit):
+        _play(live, step.but(limit=(member.name,)))
+
+        def not_back(member: Member = member) -> list[str]:
+            with Kube(live.reach(live.api_address(member)), timeout=5) as kube:
+                return [] if kube.is_ready() else ["its API server is not ready"]
+
+        live.wait(f"{member.name} did not come back", not_back)
+
+
 def _restart(live: LiveCluster, step: Step) -> None:
     members, (member,) = live.members(step.hosts), live.members(step.limit)
     assert member.vm_id
@@ -183,6 +196,7 @@ _ACTIONS: dict[str, Callable[[LiveCluster, Step], None]] = {
     sequence.BUDGETS: _budgets,
     sequence.LABELS: _labels,
     sequence.KUBE_PROXY: _kube_proxy,
+    sequence.RELOAD: _reload,
     sequence.RESTART: _restart,
     sequence.REPOINT: _repoint,
     sequence.SANDBOX: _sandbox,

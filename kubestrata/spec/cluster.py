@@ -129,6 +129,8 @@ class Kubespray(Model):
     """Variables by Ansible group, or the path of a `group_vars` folder."""
     extra_vars: FreeMapping = {}
     """Ansible's `-e`, which also outranks kubespray's role variables."""
+    applied_by_hand: tuple[str, ...] = ()
+    """Variables whose change kubespray would not apply in full, and for which you do the rest yourself."""
 
 
 class Upgrade(Model):

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,8 @@ from kubestrata.spec.cluster import Cluster
 from kubestrata.spec.documents import is_file
 from kubestrata.spec.files import missing_files
 from kubestrata.spec.kubespray import releases, variables
+from kubestrata.spec.kubespray.addresses import check_addresses
+from kubestrata.spec.kubespray.templates import is_template
 from kubestrata.spec.nodes import Node
 from kubestrata.spec.strings import SECRET, secret_references
 
@@ -37,7 +38,7 @@ def check_cluster(cluster: Cluster, nodes: Sequence[Node], root: Path) -> Iterat
     yield from _check_variables(cluster, nodes)
     if any(node.roles for node in nodes):
         yield from _check_kubernetes(cluster, nodes, root)
-        yield from _check_ranges(cluster, nodes)
+        yield from check_addresses(cluster, nodes)
     else:
         yield from _unused(cluster, (*_KUBERNETES_KEYS, "sandbox"), "while no node has a role")
 
@@ -129,9 +130,11 @@ def _check_variables(cluster: Cluster, nodes: Sequence[Node]) -> Iterator[Fault]
             hint = nearest(group, variables.GROUPS) or f" The groups are {', '.join(variables.GROUPS)}."
             yield Fault(layers[-1][0], f"no host is in this group.{hint}")
     own = variables.declared(cluster)
+    shared = variables.effective(own, _group_vars(cluster), ["control-plane"], {}, cluster.kubespray.extra_vars)
     for key, values in layers:
-        for name, value in values.items():
-            problem = _variable_problem(cluster, own, name, value, per_host="host_vars" in key)
+        known = variables.filled_in(shared | values, {}) if is_template(values) else values
+        for name in values:
+            problem = _variable_problem(cluster, own, name, known[name], per_host="host_vars" in key)
             if problem:
                 yield Fault((*key, name), problem)
 
@@ -152,24 +155,3 @@ def _variable_problem(cluster: Cluster, own: variables.Variables, name: str, val
     if name in own and (name in variables.FIXED or variables.serves_api_address(name)) and value != own[name]:
         return f"contradicts the cluster's own keys, which make it {own[name]}. Remove one of the two."
     return ""
-
-
-def _check_ranges(cluster: Cluster, nodes: Sequence[Node]) -> Iterator[Fault]:
-    first = next((node for node in nodes if "control-plane" in node.roles), nodes[0])
-    settings = variables.FIXED | variables.effective(
-        variables.declared(cluster), _group_vars(cluster), first.roles, first.host_vars, cluster.kubespray.extra_vars
-    )
-    ranges: dict[str, IPv4Network] = {}
-    for label, name in (("pod", "kube_pods_subnet"), ("service", "kube_service_addresses")):
-        try:
-            ranges[label] = IPv4Network(str(settings[name]))
-        except ValueError:
-            if "{{" not in str(settings[name]):
-                yield Fault(_KUBESPRAY, f"{name} is {settings[name]!r}. Give a range such as 10.233.0.0/18.")
-    where = (*_ROOT, "network")
-    if len(ranges) == 2 and ranges["pod"].overlaps(ranges["service"]):
-        yield Fault(where, f"the pod range {ranges['pod']} overlaps the service range {ranges['service']}. Move one.")
-    addresses = {node.name: node.ip for node in nodes} | {"api.address": cluster.api.address if cluster.api else None}
-    for label, network in ranges.items():
-        if inside := [name for name, address in addresses.items() if address and address in network]:
-            yield Fault(where, f"the {label} range {network} overlaps the address of {inside[0]}. Move the range.")

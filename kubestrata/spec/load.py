@@ -18,6 +18,7 @@ from kubestrata.spec.declare.model import Declared
 from kubestrata.spec.declare.section import apps_secret_keys, check_apps, declare
 from kubestrata.spec.drift import Drift
 from kubestrata.spec.files import read_group_vars, read_public_keys
+from kubestrata.spec.kubespray.addresses import doubts
 from kubestrata.spec.nodes import Node, expand
 from kubestrata.spec.project import Project
 from kubestrata.spec.reader import Located, collector_paused
@@ -149,6 +150,7 @@ def load_file(root: Path, file: str, settings: Sequence[str] = ()) -> Spec:
         nodes = expand(cluster, faults)
         check(check_cluster(cluster, nodes, root))
         check(check_machines(cluster, nodes, root))
+        warnings.extend(map(document.locate, doubts(cluster, nodes)))
     # A section that is not valid has left a fault, so a spec with an empty one in its place is never returned.
     spec = Spec(name, root, scope, cluster or Cluster(), nodes, apps or Apps(), drift or Drift(), document)
     if apps:

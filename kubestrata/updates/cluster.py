@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from kubestrata.base.channel import PlannedStep, ProgramReport, cli_orders, tell_cli, to_cli
@@ -28,7 +28,7 @@ from kubestrata.runner.job import ProgressFile
 from kubestrata.sandbox.plane import ControlPlane
 from kubestrata.spec.drift import not_ignored
 from kubestrata.spec.nodes import Node
-from kubestrata.updates import command
+from kubestrata.updates import command, variables
 from kubestrata.updates.approval import require_approved
 from kubestrata.updates.situation import Situation
 from kubestrata.updates.values import command_change
@@ -64,8 +64,10 @@ def decide(ctx: Situation, nodes: Sequence[Node]) -> Decision:
         update = adoption.adoption(current, desired)
     else:
         current = with_node_drift(ctx, current, desired, outputs) if finished and kubeconfig else current
-        updates = plan(current, desired, conditions)
-        _announce(ctx, current, desired, updates, conditions)
+        effects, notes = variables.judge(ctx.spec, current, desired)
+        updates = plan(current, desired, replace(conditions, effects=effects))
+        notes = consequences(current, desired, len(updates), resumed=conditions.resumed) + notes
+        _announce(ctx, current, desired, updates, conditions, notes)
         update = updates[0]
     files = inventory.render(update.target, update.target.members)
     leaving, pinned = current.by_name.keys() - update.target.by_name.keys(), job.pinned_host_keys(saved)
@@ -123,13 +125,17 @@ def _desired(ctx: Situation, nodes: Sequence[Node]) -> ClusterState:
 
 
 def _announce(
-    ctx: Situation, current: ClusterState, desired: ClusterState, updates: list[Update], conditions: Conditions
+    ctx: Situation,
+    current: ClusterState,
+    desired: ClusterState,
+    updates: list[Update],
+    conditions: Conditions,
+    notes: list[str],
 ) -> None:
     steps = []
     for number, update in enumerate(updates, 1):
         suffix = f" (update {number})" if len(updates) > 1 else ""
         steps += [PlannedStep(s.playbook, s.limit, s.reason, f"{s}{suffix}", update=number) for s in update.steps]
-    notes = consequences(current, desired, len(updates), resumed=conditions.resumed)
     changes = list(command_change(ctx.spec.stack("cluster"), current, desired))
     require_approved(cli_orders(is_preview=ctx.is_preview).approval, changes, steps)
     lines = [f"step {number}: {step.text}" for number, step in enumerate(steps, 1)] + notes

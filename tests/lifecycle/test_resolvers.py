@@ -18,7 +18,7 @@ def new(**variables):
         ({}, "none", None, False),
         ({"upstream_dns_servers": []}, "none", [], False),
         ({"upstream_dns_servers": ["192.0.2.53"]}, None, ["192.0.2.53"], False),
-        ({"nameservers": ["192.0.2.53"]}, None, "{{ nameservers | default([]) }}", False),
+        ({"nameservers": ["192.0.2.53"]}, None, ["192.0.2.53"], False),
         ({"searchdomains": ["example.net"]}, None, None, True),
         ({"resolvconf_mode": "host_resolvconf"}, "host_resolvconf", None, True),
     ],

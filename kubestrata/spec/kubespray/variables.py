@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from kubestrata.spec.cluster import Cluster
+from kubestrata.spec.kubespray.templates import Scope, is_template
 
 Variables = dict[str, Any]
 
@@ -74,6 +75,8 @@ Effect = Literal["none", "reconfigure", "roll"]
 _RUN_TIME = re.compile(
     r"ansible_.*|drain_.*|upgrade_node_.*|download_(retries|run_once|localhost|cache_dir|force_cache|keep_remote_cache)"
     r"|.*_(download_url|checksums)|(etcd|pkg_install|delete_node)_retries|retry_stagger|unsafe_show_logs"
+    r"|kubeadm_(init|join)_timeout|kubeadm_ignore_preflight_errors|kubeadm_(token|certificate_key)"
+    r"|kube(config|ctl)_localhost\w*|(artifacts|credentials|local_release)_dir|leave_etc_backup_files"
     r"|ignore_assert_errors|(github|dl_k8s_io|storage_googleapis|get_helm)_url"
 )
 # Add-ons and certificates: cluster.yml applies them without restarting a kubelet or the runtime.
@@ -106,6 +109,19 @@ def effective(
     for group in groups_of(roles):
         merged |= group_vars.get(group, {})
     return merged | host | extra
+
+
+def identity(name: str, ip: str | None, ssh_address: str | None, version: str | None) -> Variables:
+    found = {"inventory_hostname": name, "ip": ip, "ansible_host": ssh_address or ip, "kube_version": version}
+    return {key: value for key, value in found.items() if value}
+
+
+def filled_in(values: Variables, identity: Variables) -> Variables:
+    """Resolves each template that needs nothing but `values`, `identity` and the defaults in FIXED."""
+    if not is_template(values):
+        return values
+    scope = Scope({name: value for name, value in FIXED.items() if value is not None} | values | identity)
+    return {name: scope.best(value) for name, value in values.items()}
 
 
 def resolved(value: Any, known: Mapping[str, Any]) -> Any:
