@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import secrets
 import subprocess
 import threading
@@ -14,6 +15,8 @@ from kubestrata.base.errors import KubestrataError
 
 # The command's provider keeps every line of progress, and repeats them all after a failure.
 _SECONDS_BETWEEN_LINES = 2
+# By a part of a task's name, what to do for a host before that task starts on it. An error ends the playbook.
+Pauses = Mapping[str, Callable[[str], None]]
 
 
 @dataclass(frozen=True)
@@ -63,12 +66,15 @@ def play(
     env: Mapping[str, str],
     hidden: Collection[str],
     progress: Callable[[str], None],
+    pauses: Pauses,
 ) -> Played:
     """Runs the command, and appends its output to the log with the `hidden` values masked."""
     mark = f"@{secrets.token_hex(8)} "
     mask = _masker(hidden)
+    awaited, released = os.pipe()
     variables = {
         **env,
+        "KUBESTRATA_PAUSES": json.dumps({"tasks": list(pauses), "descriptor": awaited}),
         "KUBESTRATA_EVENT_MARK": mark,
         "ANSIBLE_CALLBACK_PLUGINS": str(Path(__file__).with_name("callbacks")),
         "ANSIBLE_CALLBACKS_ENABLED": "kubestrata_events",
@@ -86,10 +92,17 @@ def play(
         encoding="utf-8",
         errors="replace",
         start_new_session=True,
+        pass_fds=[awaited],
     )
+    os.close(awaited)
     assert process.stdout
     current_play = ""
-    with process.stdout, played.log.open("a", encoding="utf-8", buffering=1) as log, _throttled(progress) as show:
+    with (
+        process.stdout,
+        os.fdopen(released, "wb", buffering=0) as release,
+        played.log.open("a", encoding="utf-8", buffering=1) as log,
+        _throttled(progress) as show,
+    ):
         for line in process.stdout:
             text, marked, data = line.partition(mark)
             if text:
@@ -100,6 +113,9 @@ def play(
                 current_play = event["name"]
             elif event["event"] == "task":
                 show(mask(f"{played.playbook} > {current_play} > {event['name']}"))
+            elif event["event"] == "pause":
+                pauses[event["name"]](event["host"])
+                release.write(b"1")
             elif event["event"] == "result":
                 played.results.setdefault(event["name"], {})[event["host"]] = event["value"]
             elif event["event"] == "recap":

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kubestrata.ansible import accelerator, process
-from kubestrata.ansible.process import Played
+from kubestrata.ansible.process import Pauses, Played
 from kubestrata.base import guardian
 from kubestrata.base.data import map_leaves
 from kubestrata.base.errors import KeyPath
@@ -72,6 +72,7 @@ class Playbooks:
         hosts: Sequence[Member],
         limit: Sequence[str] = (),
         variables: Mapping[str, Any] | None = None,
+        pauses: Pauses | None = None,
     ) -> Played:
         """Runs a playbook with `hosts` as the whole inventory. A failure does not raise; see `Played.require`."""
         # The inventory is rewritten for each playbook, so that neither a hand edit nor a stray file has any effect.
@@ -91,8 +92,8 @@ class Playbooks:
         else:
             argv.append(str((_OURS if source == "kubestrata" else cwd) / playbook))
         log = self.project.make_private(self.record.cluster, "logs") / f"{self._started}-{Path(playbook).stem}.log"
-        hidden = self._secrets.values()
-        return process.play(argv, Played(playbook, log), cwd=cwd, env=env, hidden=hidden, progress=self.progress)
+        played, hidden = Played(playbook, log), self._secrets.values()
+        return process.play(argv, played, cwd=cwd, env=env, hidden=hidden, progress=self.progress, pauses=pauses or {})
 
     def ours(self, playbook: str, hosts: Sequence[Member], variables: Mapping[str, Any] | None = None) -> Played:
         return self.run("kubestrata", playbook, hosts, (), variables)

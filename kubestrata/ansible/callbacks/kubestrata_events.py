@@ -29,6 +29,14 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
 
     v2_playbook_on_handler_task_start = v2_playbook_on_task_start
 
+    def v2_runner_on_start(self, host: Any, task: Any) -> None:
+        """Ansible calls this in its main process before it starts the task, so waiting here holds the playbook."""
+        pauses = json.loads(os.environ["KUBESTRATA_PAUSES"])
+        for name in (name for name in pauses["tasks"] if name in task.get_name()):
+            self._emit("pause", name=name, host=host.get_name())
+            if not os.read(pauses["descriptor"], 1):
+                os._exit(1)  # Ansible would turn an exception into a warning, and go on
+
     def v2_runner_on_ok(self, result: Any) -> None:
         for tag in result._task.tags:
             if str(tag).startswith("kubestrata-result-"):
