@@ -27,6 +27,7 @@ from kubestrata.updates import readback
 from kubestrata.updates.approval import require_approved
 from kubestrata.updates.apps import AppsUpdate, work_out
 from kubestrata.updates.deletions import Deletions
+from kubestrata.updates.network import PodNetwork
 from kubestrata.updates.steps import Steps
 from stacks.context import Context, qualified, saved_state_if_any
 from stacks.extensions import run_extensions
@@ -49,13 +50,17 @@ def build(ctx: Context) -> None:
     ctx.provider = kubernetes_provider(ctx.kubeconfig, survey.live.identity, record)
     guards = Guards(steps)
     objects, releases = Objects(steps, guards, ctx.provider), Releases(steps, guards, ctx.provider)
-    declared = survey.declared
-    for address in (address for address in declared.needs if address not in update.changes.finished):
-        after = [ctx.resources[other] for other in sorted(declared.needs[address]) if other in ctx.resources]
+    declared, network = survey.declared, PodNetwork(update)
+    for address, needs in network.needs().items():
+        if address in update.changes.finished:
+            continue
+        after = [ctx.resources[other] for other in sorted(needs) if other in ctx.resources]
         item = declared.objects.get(address)
         ctx.resources[address] = objects.add(item, after) if item else releases.add(declared.releases[address], after)
     others = [*upkeep.let_go(steps), *filter(None, [upkeep.repair(steps, ctx.resources)])]
     _finish(ctx, guards.deletions, objects, [*ctx.resources.values(), *others])
+    if not ctx.is_preview and not orders.empty_apps:
+        _after([each.urn for each in ctx.resources.values()], partial(network.require_ready, steps.begun))
     guards.cover_extensions(ctx.provider)
     run_extensions(ctx, () if orders.empty_apps else ctx.spec.apps.python)
 

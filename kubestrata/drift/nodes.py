@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,8 @@ from kubestrata.lifecycle.state import ClusterState, Member
 
 Who = tuple[str | None, str | None]  # who made a change, and when
 NODES = "/api/v1/nodes"
+NETWORK_ADVICE = "It has no pod network. Install the network plugin, or look at its pod on this node."
+_NO_NETWORK = "container runtime network not ready"  # with further faults, the kubelet writes a list
 _SOON = datetime.timedelta(days=30)
 # Kubernetes, its network plugins and its autoscaler set these for themselves.
 _THEIRS = re.compile(r"([-\w.]+\.)?(kubernetes|k8s|cilium)\.io/|\w+ByClusterAutoscaler")
@@ -54,6 +56,17 @@ def is_ready(node: Object | None) -> bool:
     return _readiness(node).get("status") == "True"
 
 
+def lacks_network(node: Object | None) -> bool:
+    """Whether the node is NotReady only because no network plugin has set it up."""
+    condition = _readiness(node)
+    return condition.get("status") == "False" and condition.get("message", "").startswith(_NO_NETWORK)
+
+
+def awaits_network(nodes: Sequence[Object]) -> bool:
+    """Whether the cluster as a whole has no pod network."""
+    return any(map(lacks_network, nodes)) and not any(map(is_ready, nodes))
+
+
 def _readiness(node: Object | None) -> Object:
     return next((each for each in dig(node, "status", "conditions") or () if each["type"] == "Ready"), {})
 
@@ -82,7 +95,7 @@ def _who(node: Object, field: str) -> Who:
 def _health(node: Object, member: Member, version: str | None) -> Iterator[Finding]:
     finding = partial(_finding, member.name)
     if not is_ready(node):
-        advice = "Look at the machine and its kubelet."
+        advice = NETWORK_ADVICE if lacks_network(node) else "Look at the machine and its kubelet."
         yield finding("status", "Ready", "NotReady", (None, _readiness(node).get("lastTransitionTime")), advice)
     if node["spec"].get("unschedulable"):
         advice = "It is cordoned. When the work on it is done, `kubectl uncordon` it."

@@ -21,9 +21,9 @@ KEYS = "ssh-keys.yml"
 RENEW = "renew-kubeconfig.yml"
 REPOINT = "api-address.yml"
 SNAPSHOT = "snapshot.yml"
-BUDGETS = "disruption-budgets"
 LEFTOVERS = "leftovers.yml"
 RELOAD = "reload.yml"
+STOPPED_INSTALL = "stopped-install"
 LABELS = "labels"
 RESTART = "restart"
 KUBE_PROXY = "restart-kube-proxy"
@@ -71,14 +71,23 @@ class Sequencer:
             if desired.sandbox:
                 self.sandbox()
             elif desired.version:
-                self.endpoints = etcd_endpoints(self.cluster)
-                reason = f"install Kubernetes {desired.version}"
-                self.kubespray(INSTALL, reason, self.cluster, begins=["install"], ends=["install"])
+                self.install()
             self.playbooks("after")
         if not desired.sandbox:
             self.labels()
             self.keys()  # last, since it may take away the key that this run uses
         return tuple(self.steps)
+
+    def install(self) -> None:
+        if "install" in self.open:
+            reason = (
+                "if kubeadm stopped halfway, or a setting that it used has changed, wipe Kubernetes and start over; "
+                "never on a cluster that holds anything of yours"
+            )
+            self.add("kubestrata", STOPPED_INSTALL, reason, self.cluster)
+        self.endpoints = etcd_endpoints(self.cluster)
+        reason = f"install Kubernetes {self.change.desired.version}"
+        self.kubespray(INSTALL, reason, self.cluster, begins=["install"], ends=["install"])
 
     def maintain(self) -> None:
         change = self.change
@@ -144,7 +153,7 @@ class Sequencer:
         if not limit:
             ends.append("endpoints")
             self.endpoints = etcd_endpoints(hosts)
-        self.safeguards(hosts, limit)
+        self.snapshot(hosts)
         skipped = [member for member in self.leaving if not member.is_control]
         begins = [*sorted(self.open & self.settings_marks()), *ends, *marks("leave", skipped)]
         self.kubespray(UPGRADE, self.roll_reason(changed), hosts, limit, begins=begins, ends=ends)
@@ -159,12 +168,11 @@ class Sequencer:
             parts.append(f"{listed(changed)} changed")
         return "; ".join(parts) or "finish applying the settings"
 
-    def safeguards(self, hosts: list[Member], limit: list[Member]) -> None:
-        # An interrupted roll may have left the cluster down until it is finished, so these steps may then fail.
+    def snapshot(self, hosts: list[Member]) -> None:
+        # An interrupted roll may have left the cluster down until it is finished, so this step may then fail.
         lenient = {"lenient": True} if {"upgrade", "roll", "endpoints"} & set(self.change.current.unfinished) else {}
         first = [member for member in hosts if member.is_etcd][:1]
         self.add("kubestrata", SNAPSHOT, "keep an etcd snapshot from before", hosts, first, variables=lenient)
-        self.add("kubestrata", BUDGETS, "check that the nodes can be drained", hosts, limit, variables=lenient)
 
     def reconfigure(self) -> None:
         """Joins new control nodes, and updates every node's configuration with the current members."""
@@ -192,7 +200,7 @@ class Sequencer:
         if self.endpoints != etcd_endpoints(hosts) or self.open & {"endpoints", "address"}:
             control = [member for member in hosts if member.is_control]
             self.endpoints = etcd_endpoints(hosts)
-            self.safeguards(hosts, control)
+            self.snapshot(hosts)
             reason = "give the API servers the new addresses"
             self.kubespray(UPGRADE, reason, hosts, control, begins=["endpoints"], ends=["endpoints"])
         planes = [member for member in hosts if member.is_control_plane]

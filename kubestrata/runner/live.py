@@ -4,7 +4,7 @@ import base64
 import contextlib
 import json
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from kubestrata.base import guardian
@@ -116,7 +116,7 @@ class LiveCluster:
     def kube(self, members: Sequence[Member]) -> Kube:
         return Kube(self.working_kubeconfig(members))
 
-    def wait(self, what: str, problems: Callable[[], Sequence[str]], timeout: int | None = None) -> None:
+    def wait(self, what: str, problems: Callable[[], Iterable[str]], timeout: int | None = None) -> None:
         """Polls until `problems` returns none, or raises at the timeout. A failure to ask counts as a problem."""
         shown = None
         for _ in attempts(self.record.options.ready_timeout if timeout is None else timeout, 1):

@@ -1,8 +1,7 @@
 """Carries out each kind of step, and checks it."""
 
-import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from kubestrata.base.errors import KubestrataError, Unreachable
 from kubestrata.drift.nodes import NODES, is_ready
@@ -11,13 +10,13 @@ from kubestrata.lifecycle import sequence
 from kubestrata.lifecycle.adoption import ADOPT
 from kubestrata.lifecycle.state import Member, Step
 from kubestrata.proxmox import power
-from kubestrata.runner import adoption, etcd, hosts, nodes, verify
+from kubestrata.runner import adoption, drains, etcd, hosts, nodes, stopped_install, verify
 from kubestrata.runner.live import LiveCluster
+from kubestrata.runner.pacing import Pacing
 from kubestrata.sandbox.plane import ControlPlane
 
 # The controller manager calls a silent node NotReady after 50 seconds.
 _NOTICE_OF_DEATH = 90
-_BUDGET_PATIENCE = 30
 
 
 def perform(live: LiveCluster, step: Step) -> None:
@@ -32,8 +31,16 @@ def _play(live: LiveCluster, step: Step, members: list[Member] | None = None, **
 
 
 def _join(live: LiveCluster, step: Step) -> None:
-    members = live.members(step.hosts)
-    _play(live, step)
+    members, is_first = live.members(step.hosts), "install" in step.begins
+    if is_first:
+        stopped_install.note_settings(live, members)
+    # Once kubeadm has run, cluster.yml waits for a Ready control plane before it installs the network plugin.
+    may_lack_network = is_first or verify.has_own_network(live.record.target)
+    variables = {"control_plane_node_become_ready_tries": 0} if may_lack_network else {}
+    try:
+        _play(live, step, None, **variables)
+    except KubestrataError as error:
+        raise KubestrataError(f"{error}\n{stopped_install.WAYS_ON}") if is_first else error from None
     live.inspect(members)
     if any(member.is_etcd for member in live.members(step.touched)):
         verify.etcd_has(live, members)
@@ -42,13 +49,20 @@ def _join(live: LiveCluster, step: Step) -> None:
 
 def _upgrade(live: LiveCluster, step: Step) -> None:
     members, options = live.members(step.hosts), live.record.options
+    variables = step.vars | {"serial": options.serial, "drain_timeout": f"{options.drain_timeout}s"}
+    were_ready = set()
     try:
         with live.kube(members) as kube:
             nodes.claim_cordons(kube, live.node_names(step.touched))
+            variables |= drains.variables(live, kube, live.members(step.touched))
+            were_ready = {node["metadata"]["name"] for node in kube.items(NODES) if is_ready(node)}
     except Unreachable:
         if not live.record.resumed:  # after an interrupted run, only this playbook brings the API back
             raise
-    _play(live, step, serial=options.serial, drain_timeout=f"{options.drain_timeout}s")
+    pauses = Pacing(live, members, were_ready).pauses if live.admin_config else {}
+    played = live.playbooks.run(step.source, step.playbook, members, step.limit, variables, pauses)
+    drains.require_drained(live, members, played, step.touched)
+    played.require(step.touched)
     live.inspect(members)
     verify.members_are_well(live, members, live.members(step.touched))
 
@@ -75,35 +89,20 @@ def _remove(live: LiveCluster, step: Step) -> None:
         live.playbooks.run("kubespray", sequence.FACTS, [*staying, member], (), step.vars).require()
     with live.kube(staying) as kube:
         nodes.claim_cordons(kube, [live.node_name(member)])
-    _play(live, step, [*staying, member], node=member.name, skip_confirmation=True, **variables)
+        variables |= drains.variables(live, kube, [member]) | {"node": member.name, "skip_confirmation": True}
+    played = live.playbooks.run(step.source, step.playbook, [*staying, member], step.limit, step.vars | variables)
+    drains.require_drained(live, staying, played, [member.name])
+    played.require(step.touched)
     verify.has_left(live, staying, member)
 
 
-@contextlib.contextmanager
-def _passed_over_if_down(live: LiveCluster, step: Step, error: type[KubestrataError]) -> Iterator[None]:
+def _snapshot(live: LiveCluster, step: Step) -> None:
     try:
-        yield
-    except error:
+        live.say(f"the etcd snapshot is {etcd.snapshot(live, live.members(step.hosts))}")
+    except KubestrataError:
         if not step.vars.get("lenient"):
             raise
         live.say(f"{step.playbook} is passed over: the interrupted run left the cluster unable to answer")
-
-
-def _snapshot(live: LiveCluster, step: Step) -> None:
-    with _passed_over_if_down(live, step, KubestrataError):
-        live.say(f"the etcd snapshot is {etcd.snapshot(live, live.members(step.hosts))}")
-
-
-def _budgets(live: LiveCluster, step: Step) -> None:
-    members = live.members(step.hosts)
-    settings = live.record.target.variables(members[0])
-    if settings.get("drain_nodes") is False or settings.get("drain_fallback_enabled") is True:
-        return
-    patience = min(_BUDGET_PATIENCE, live.record.options.ready_timeout)
-    with _passed_over_if_down(live, step, Unreachable), live.kube(members) as kube:
-        live.wait(
-            "a drain would never end", lambda: nodes.blocking_budgets(kube, live.node_names(step.touched)), patience
-        )
 
 
 def _labels(live: LiveCluster, step: Step) -> None:
@@ -141,7 +140,7 @@ def _restart(live: LiveCluster, step: Step) -> None:
         with live.kube(members) as kube:
             nodes.claim_cordons(kube, [live.node_name(member)])
             boot = kube.request("GET", f"{NODES}/{live.node_name(member)}")["status"]["nodeInfo"]["bootID"]
-        nodes.drain(live, members, live.node_name(member))
+        drains.drain(live, members, member.name)
     power.restart(live.record.options.proxmox, live.secrets, member.vm_id)
     hosts.prepare(live, [member])
 
@@ -193,7 +192,7 @@ _ACTIONS: dict[str, Callable[[LiveCluster, Step], None]] = {
     sequence.UPGRADE: _upgrade,
     sequence.REMOVE: _remove,
     sequence.SNAPSHOT: _snapshot,
-    sequence.BUDGETS: _budgets,
+    sequence.STOPPED_INSTALL: stopped_install.clear,
     sequence.LABELS: _labels,
     sequence.KUBE_PROXY: _kube_proxy,
     sequence.RELOAD: _reload,

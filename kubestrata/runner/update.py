@@ -14,7 +14,7 @@ from kubestrata.runner.job import ProgressFile
 from kubestrata.runner.live import LiveCluster
 from kubestrata.sandbox.plane import COMPONENTS, ControlPlane, install
 
-_WITHOUT_SSH = (sequence.LABELS, sequence.BUDGETS, sequence.KUBE_PROXY, sequence.RESTART, sequence.SNAPSHOT)
+_WITHOUT_SSH = (sequence.LABELS, sequence.KUBE_PROXY, sequence.RESTART, sequence.SNAPSHOT)
 _FRESHLY_INSPECTED = (sequence.INSTALL, sequence.SCALE, sequence.UPGRADE)
 
 
@@ -74,12 +74,7 @@ def _cluster_outputs(live: LiveCluster) -> dict[str, Any]:
     if not is_adoption(record):  # an adoption has already checked the cluster, without playbooks
         _check_cluster(live)
     address = live.published_address
-
-    def not_serving() -> list[str]:
-        with Kube(live.reach(address), timeout=5) as kube:
-            return [] if kube.is_ready() else [f"the API server is not ready at {address}"]
-
-    live.wait("the kubeconfig would not work", not_serving)
+    live.wait("the kubeconfig would not work", lambda: verify.not_serving(live, address))
     if record.options.bastion is None:
         return {"kubeconfig": live.kubeconfig(address)}
     tunnel = {"remote": address, "host_key": live.job.host_keys[BASTION]}

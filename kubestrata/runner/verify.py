@@ -6,20 +6,26 @@ from urllib.parse import urlsplit
 
 from kubestrata.base.errors import ApiError
 from kubestrata.base.finding import Finding
-from kubestrata.drift.nodes import NODES, judge_nodes
+from kubestrata.drift.nodes import NETWORK_ADVICE, NODES, awaits_network, judge_nodes
 from kubestrata.kube.client import Kube
 from kubestrata.lifecycle.state import ClusterState, Member
-from kubestrata.runner import nodes
+from kubestrata.runner import nodes, shell
 from kubestrata.runner.live import LiveCluster
 
 
 def members_are_well(live: LiveCluster, hosts: Sequence[Member], members: Sequence[Member]) -> None:
-    """Waits until `members` are Ready at the declared version, then lifts our cordons. Uses the API of `hosts`."""
+    """Waits until `members` are Ready at the declared version, then lifts our cordons. Uses the API of `hosts`.
+
+    A network that is the user's to install needs the kubeconfig first, so until it is there, no node has to be Ready.
+    """
+    state, may_wait = live.record.target, has_own_network(live.record.target)
 
     def problems() -> list[str]:
         with live.kube(hosts) as kube:
-            state = live.record.target
-            found = [*unwell(judge_nodes(kube.items(NODES), members, state)), *old_images(kube, members, state)]
+            listed = kube.items(NODES)
+            findings = judge_nodes(listed, members, state)
+            is_excused = may_wait and awaits_network(listed)
+            found = [*unwell(findings, needs_network=not is_excused), *old_images(kube, members, state)]
             if not found:
                 nodes.release_cordons(kube, [live.node_name(member) for member in members])
             return found
@@ -27,12 +33,24 @@ def members_are_well(live: LiveCluster, hosts: Sequence[Member], members: Sequen
     live.wait("the cluster is not as declared", problems)
 
 
-def unwell(findings: Iterable[Finding]) -> Iterable[str]:
+def has_own_network(state: ClusterState) -> bool:
+    """Whether kubespray leaves the pod network to the user."""
+    first = next(member for member in state.members if member.is_control_plane)
+    return shell.settings(state, first)("kube_network_plugin") in ("cni", "none")
+
+
+def not_serving(live: LiveCluster, address: str) -> list[str]:
+    with Kube(live.reach(address), timeout=5) as kube:
+        return [] if kube.is_ready() else [f"the API server is not ready at {address}"]
+
+
+def unwell(findings: Iterable[Finding], *, needs_network: bool = True) -> Iterable[str]:
     """For each declared node, the first of these that applies: it is missing, not Ready, or at another version."""
     said: dict[str, str] = {}
-    for each in findings:
+    for each in (each for each in findings if needs_network or each.advice != NETWORK_ADVICE):
         version = f"runs kubelet v{each.live}, not v{each.declared}"
-        words = {None: "is not a node of the cluster", "status": "is not Ready", "version": version}
+        status = "is not Ready: it has no pod network" if each.advice == NETWORK_ADVICE else "is not Ready"
+        words = {None: "is not a node of the cluster", "status": status, "version": version}
         if each.declared and each.field in words:
             said.setdefault(each.name, f"{each.name} {words[each.field]}")
     return said.values()

@@ -1,5 +1,6 @@
 """Compares what the stack saved with the file, and either produces the record of this update or refuses it."""
 
+import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,13 +15,14 @@ from kubestrata.hosts import surroundings
 from kubestrata.hosts.ssh import BASTION
 from kubestrata.hosts.tunnel import usable_kubeconfig
 from kubestrata.kube import certificates
+from kubestrata.kube.budgets import blocking_budgets
 from kubestrata.kube.client import Kube
 from kubestrata.kubespray import inventory, review
 from kubestrata.lifecycle import adoption, resolvers
 from kubestrata.lifecycle.declared import declared_options, declared_state, playbook_files
 from kubestrata.lifecycle.planner import Update, consequences, plan
 from kubestrata.lifecycle.record import ClusterRecord, settle
-from kubestrata.lifecycle.sequence import Conditions
+from kubestrata.lifecycle.sequence import REMOVE, RESTART, UPGRADE, Conditions
 from kubestrata.lifecycle.state import ClusterState
 from kubestrata.runner import job
 from kubestrata.runner.adoption import rehearse
@@ -69,6 +71,8 @@ def decide(ctx: Situation, nodes: Sequence[Node]) -> Decision:
         notes = consequences(current, desired, len(updates), resumed=conditions.resumed) + notes
         _announce(ctx, current, desired, updates, conditions, notes)
         update = updates[0]
+        if kubeconfig:
+            _warn_of_budgets(ctx, current, updates, outputs)
     files = inventory.render(update.target, update.target.members)
     leaving, pinned = current.by_name.keys() - update.target.by_name.keys(), job.pinned_host_keys(saved)
     record = ClusterRecord(
@@ -143,6 +147,19 @@ def _announce(
     if lines:
         ctx.log.info("\n".join(lines))
     tell_cli(ProgramReport(steps, notes, changes=changes, again=updates[0].again, stopped=conditions.sandbox_stopped))
+
+
+def _warn_of_budgets(ctx: Situation, current: ClusterState, updates: list[Update], outputs: Mapping[str, Any]) -> None:
+    steps = (step for update in updates for step in update.steps if step.playbook in (UPGRADE, REMOVE, RESTART))
+    touched = {name for step in steps for name in step.touched}
+    if not (drained := [current.node_name(member) for member in current.members if member.name in touched]):
+        return
+    with (
+        contextlib.suppress(KubestrataError),  # the steps themselves say what does not answer
+        Kube(str(usable_kubeconfig(ctx.spec, ctx.secrets, outputs)), timeout=10) as kube,
+    ):
+        for budget in blocking_budgets(kube, drained):
+            ctx.log.warn(f"{budget}. Unless its owner lifts it after the cordon, the update stops at that drain.")
 
 
 def with_node_drift(

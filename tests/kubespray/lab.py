@@ -1,22 +1,31 @@
 """The lab example, aimed at test hosts."""
 
+import contextlib
 import json
 import os
 import re
+import signal
 import subprocess
 import time
 from pathlib import Path
 
+import psutil
 import yaml
 
 from kubestrata import toolchain
 from kubestrata.base.layout import EXAMPLES
 from kubestrata.kubespray.venv import ansible_for
 from tests.support.project import Site
+from tests.testhosts import upgrade_pair
 
 
 def checkout():
     return Path(os.environ["KUBESPRAY_DIR"]).resolve()
+
+
+def versions():
+    """The two Kubernetes versions that this kubespray upgrades between."""
+    return upgrade_pair(checkout())
 
 
 def install_tools():
@@ -38,10 +47,11 @@ def plain_kubespray(bed, hosts, extra_vars):
     assert done.returncode == 0, (done.stdout + done.stderr).decode()[-3000:]
 
 
-def lab_file(bed, nodes):
+def lab_file(bed, nodes, plugin="flannel"):
     document = yaml.safe_load((EXAMPLES / "clusters/lab.yaml").read_text())
     kubespray = {"path": str(checkout()), "extra_vars": bed.extra_vars()}
-    document["cluster"] |= {"kubernetes_version": "1.33.4", "kubespray": kubespray, "nodes": nodes}
+    document["cluster"] |= {"kubernetes_version": versions()[0], "kubespray": kubespray, "nodes": nodes}
+    document["cluster"] |= bed.cluster_keys(plugin)
     document["apps"]["releases"]["hello"]["values"]["image"] = bed.pause_image
     return document
 
@@ -70,14 +80,51 @@ class Lab(Site):
         """Runs `up`, prints its time and recaps, and returns the playbooks of its steps."""
         logs = self.root / ".kubestrata/lab/logs"
         before, start = set(logs.glob("*")), time.monotonic()
-        done = self.up(*arguments)
+        self.said = self.up(*arguments).stderr
         print(f"\n{what}: {time.monotonic() - start:.0f} s")
         for log in sorted(set(logs.glob("*")) - before, key=lambda path: path.stat().st_mtime):
             if re.search(r"Z-(cluster|scale|upgrade-cluster|remove-node)\.log", log.name):
                 for recap in re.findall(r"^\S+ +: ok=.*", log.read_text(), re.MULTILINE):
                     print(f"  {log.name}: {' '.join(recap.split())}")
                     assert "failed=0" in recap
-        return re.findall(r"^step \d+: ([^\s:]+)", done.stderr, re.MULTILINE)
+        return re.findall(r"^step \d+: ([^\s:]+)", self.said, re.MULTILINE)
+
+    @contextlib.contextmanager
+    def up_until(self, condition):
+        """Yields the process of an `up` as soon as the condition holds. Afterwards, `said` has its output."""
+        log = self.root.parent / "up.log"
+        with (
+            log.open("w") as output,
+            subprocess.Popen(self.argv("up", "--yes"), cwd=self.root, env=self.environment, stderr=output) as up,
+        ):
+            while not condition():
+                assert up.poll() is None, log.read_text()
+                time.sleep(0.2)
+            yield up
+        self.said = log.read_text()
+
+    def kill_up(self, condition):
+        """`kill -9` for the command line and the engine. No Ansible may be left."""
+        with self.up_until(condition) as up:
+            family = psutil.Process(up.pid).children(recursive=True)
+            ansible = [process for process in family if "ansible-playbook" in " ".join(_words(process))]
+            next(process for process in family if _name(process) == "pulumi").send_signal(signal.SIGKILL)
+            up.kill()
+        assert ansible
+        assert not [process for process in psutil.wait_procs(ansible, timeout=15)[1] if _words(process)]
+        assert "kubestrata unlock lab" in self.up(code=1).stderr
+        self.run("unlock")
+
+
+def _words(process):
+    """None for a process that has ended."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.cmdline()
+    return []
+
+
+def _name(process):
+    return Path(next(iter(_words(process)), "")).name
 
 
 def kubectl(host, arguments):

@@ -9,7 +9,7 @@ import shutil
 import pytest
 import yaml
 
-from tests.kubespray.lab import checkout, install_tools, kubectl, over_ssh, plain_kubespray, ready_nodes
+from tests.kubespray.lab import checkout, install_tools, kubectl, over_ssh, plain_kubespray, ready_nodes, versions
 
 pytestmark = [pytest.mark.kubespray, pytest.mark.timeout(3600)]
 HOSTS = """\
@@ -31,19 +31,19 @@ ansible_user=ops
 
 def checksums(bed):
     """Only `-e` outranks kubespray's own tables, so these cannot be in an inventory."""
-    return {name: value for name, value in bed.extra_vars().items() if name.endswith("_checksums")}
+    return {name: value for name, value in bed.plain_vars().items() if name.endswith("_checksums")}
 
 
 def test_plain_kubespray_installs(bed):
     install_tools()
     host = bed.boot(1, user="ops")
     folder = shutil.copytree(checkout() / "inventory/sample", bed.workdir / "inventory")
-    site = {name: value for name, value in bed.extra_vars().items() if name not in checksums(bed)}
+    site = {name: value for name, value in bed.plain_vars().items() if name not in checksums(bed)}
     (folder / "inventory.ini").write_text(HOSTS)
-    (folder / "group_vars/k8s_cluster/site.yml").write_text(yaml.safe_dump(site | {"kube_version": "1.33.4"}))
+    (folder / "group_vars/k8s_cluster/site.yml").write_text(yaml.safe_dump(site | {"kube_version": versions()[0]}))
     plain_kubespray(bed, folder / "inventory.ini", checksums(bed))
     bed.smoke([host])
-    assert ready_nodes(host) == {"node1": "v1.33.4"}
+    assert ready_nodes(host) == {"node1": f"v{versions()[0]}"}
 
 
 def untouched(host):
@@ -65,7 +65,7 @@ def test_import_and_a_wrong_file_is_not_adopted(bed, lab):
         del cluster["kubespray"]["version"]
         cluster["kubespray"] |= {"path": str(checkout()), "extra_vars": checksums(bed)}
         good.append(yaml.safe_dump({"cluster": cluster}, sort_keys=False))
-        cluster["kubernetes_version"] = "1.34.3"
+        cluster["kubernetes_version"] = versions()[1]
         cluster["network"] |= {"plugin": "calico", "pods": "10.240.0.0/16"}
         cluster["kubespray"]["extra_vars"] |= {"auto_renew_certificates": True, "containerd_version": "2.0.0"}
         cluster["nodes"]["node1"] |= {"roles": ["control-plane", "etcd"], "labels": {"tier": "new"}, "host_vars": {}}
@@ -76,7 +76,7 @@ def test_import_and_a_wrong_file_is_not_adopted(bed, lab):
     lab.write("clusters/lab.yaml", good[0])
     print(said)
     for words in (
-        "node1 runs kubelet v1.33.4, not v1.34.3",
+        "node1 runs kubelet v{}, not v{}".format(*versions()),
         "the network plugin is none that kubespray installs",
         "the pod range is 10.233.64.0/18",
         "node1 has no renewal timer",

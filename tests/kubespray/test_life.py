@@ -4,19 +4,16 @@ With KUBESPRAY_BED naming a folder, the hosts are kept there, and a later run ca
 """
 
 import json
-import signal
-import subprocess
 import time
 
-import psutil
 import pytest
 
-from tests.kubespray.lab import kubectl, lab_file, over_ssh, ready_hello_pods, ready_nodes
+from kubestrata.runner.stopped_install import AFTER_KUBEADM
+from tests.kubespray.lab import kubectl, lab_file, over_ssh, ready_hello_pods, ready_nodes, versions
 
 pytestmark = [pytest.mark.kubespray, pytest.mark.timeout(3600)]
 STACKED = ("control-plane", "etcd", "worker")
 FACTS = "playbooks/facts.yml"
-ROLL = ["snapshot.yml", "disruption-budgets"]
 
 
 def boot(bed, n):
@@ -28,13 +25,21 @@ def etcd_members(host):
     return {member["name"]: member["ID"] for member in listed}
 
 
-def test_install(bed, lab):
+def test_kill_the_install_between_kubeadm_and_the_network(bed, lab):
     host = boot(bed, 1)
     document = lab_file(bed, {"node1": over_ssh(1, *STACKED)})
     document["cluster"]["ssh"] = {"user": "ops"}
     lab.write("clusters/lab.yaml", document)
-    assert lab.apply("install over SSH") == ["cluster.yml"]
-    assert ready_nodes(host) == {"node1": "v1.33.4"}
+    lab.kill_up((host.root / "usr/local/bin" / AFTER_KUBEADM).exists)
+    assert "NetworkPluginNotReady" in kubectl(host, "get node node1 -o json")
+
+
+def test_finish_the_install(bed, lab):
+    host = bed.host(1)
+    authority = host.run("cat /etc/kubernetes/ssl/ca.crt")
+    assert lab.apply("finish the install") == ["stopped-install", "cluster.yml"]
+    assert host.run("cat /etc/kubernetes/ssl/ca.crt") == authority
+    assert ready_nodes(host) == {"node1": f"v{versions()[0]}"}
     assert ready_hello_pods(host) == "2"
     assert lab.changes() == {}
 
@@ -55,25 +60,16 @@ def test_change_labels(bed, lab):
 
 
 def test_kill_an_upgrade(bed, lab):
-    lab.edit(lambda cluster: cluster.update(kubernetes_version="1.34.3"))
-    argv, start = lab.argv("up", "--yes"), time.monotonic()
-    with subprocess.Popen(argv, cwd=lab.root, env=lab.environment, stderr=subprocess.PIPE, text=True) as up:
-        # By now node1 is cordoned and has the new kubelet, and its control plane is being swapped.
-        assert any("Upgrade first control plane node" in line for line in up.stderr)
-        family = psutil.Process(up.pid).children(recursive=True)
-        next(process for process in family if process.name() == "pulumi").send_signal(signal.SIGKILL)
-        up.kill()
-    print(f"\nupgrade killed after {time.monotonic() - start:.0f} s")
-    ansible = [process for process in family if process.is_running() and "ansible" in process.name()]
-    assert not [process for process in psutil.wait_procs(ansible, timeout=15)[1] if process.status() != "zombie"]
-    assert "kubestrata unlock lab" in lab.up(code=1).stderr
-    lab.run("unlock")
-    assert "downgrade" in lab.run("plan", "--set", "cluster.kubernetes_version=1.33.4", code=1).stderr
+    old, new = versions()
+    lab.edit(lambda cluster: cluster.update(kubernetes_version=new))
+    # By then node1 is cordoned and has the new kubelet, and kubeadm is swapping its control plane.
+    lab.kill_up(lambda: f":v{new}" in bed.host(1).run("cat /etc/kubernetes/manifests/*.yaml; true"))
+    assert "downgrade" in lab.run("plan", "--set", f"cluster.kubernetes_version={old}", code=1).stderr
 
 
 def test_resume_the_upgrade(bed, lab):
-    assert lab.apply("resume the upgrade to 1.34.3") == [*ROLL, "upgrade-cluster.yml"]
-    assert ready_nodes(bed.host(1)) == {"node1": "v1.34.3", "node2": "v1.34.3"}
+    assert lab.apply("resume the upgrade") == ["snapshot.yml", "upgrade-cluster.yml"]
+    assert ready_nodes(bed.host(1)) == dict.fromkeys(("node1", "node2"), f"v{versions()[1]}")
     bed.smoke([bed.host(1), bed.host(2)])
     assert lab.changes() == {}
 
@@ -102,7 +98,7 @@ def test_grow_to_three_behind_a_stable_address(bed, lab):
     newcomers = {"node4": over_ssh(4, *STACKED), "node5": over_ssh(5, *STACKED)}
     lab.edit(lambda cluster: cluster.update(api=api, nodes=newcomers | cluster["nodes"]))
     steps = lab.apply("grow to three control-plane nodes, and add api")
-    assert steps == ["cluster.yml", *ROLL, FACTS, "upgrade-cluster.yml", "api-address.yml"]
+    assert steps == ["cluster.yml", "snapshot.yml", FACTS, "upgrade-cluster.yml", "api-address.yml"]
     assert set(etcd_members(hosts[0])) == {"etcd-node1", "etcd-node4", "etcd-node5"}
     assert "https://10.77.0.1:6443" in lab.run("kubeconfig").stdout
     assert "10.77.0.15:2379" in hosts[0].run("cat /etc/kubernetes/manifests/kube-apiserver.yaml")

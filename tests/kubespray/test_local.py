@@ -5,12 +5,13 @@ import json
 import pytest
 
 from kubestrata import toolchain
-from tests.kubespray.lab import Lab, kubectl, lab_file, ready_hello_pods, ready_nodes
+from tests.kubespray.lab import Lab, kubectl, lab_file, ready_hello_pods, ready_nodes, versions
 
 pytestmark = [pytest.mark.kubespray, pytest.mark.timeout(3600)]
 
 
 def test_a_local_node_is_installed_and_upgraded_from_inside(testbed, tmp_path):
+    old, new = versions()
     lab = Lab.on(testbed, tmp_path / "site")
     lab.write(
         "clusters/lab.yaml",
@@ -23,13 +24,13 @@ def test_a_local_node_is_installed_and_upgraded_from_inside(testbed, tmp_path):
     lab.prefix = host.wrap([], passed | {"KUBESTRATA_CACHE": str(toolchain.cache_dir())}, lab.root)
 
     assert lab.apply("install with connection: local") == ["cluster.yml"]
-    assert ready_nodes(host) == {"node1": "v1.33.4"}
+    assert ready_nodes(host) == {"node1": f"v{old}"}
     assert ready_hello_pods(host) == "2"
     assert lab.changes() == {}
 
-    lab.edit(lambda cluster: cluster.update(kubernetes_version="1.34.3"))
-    assert lab.apply("upgrade 1.33.4 to 1.34.3") == ["snapshot.yml", "disruption-budgets", "upgrade-cluster.yml"]
-    assert ready_nodes(host) == {"node1": "v1.34.3"}
+    lab.edit(lambda cluster: cluster.update(kubernetes_version=new))
+    assert lab.apply("upgrade") == ["snapshot.yml", "upgrade-cluster.yml"]
+    assert ready_nodes(host) == {"node1": f"v{new}"}
 
     # A kubeconfig with two minutes to live is exported by the next run, and renewed by the one after.
     uid = kubectl(host, "get namespace team-a -o jsonpath={.metadata.uid}")

@@ -12,12 +12,12 @@ from kubestrata.lifecycle.state import ClusterState, names
 from tests.lifecycle.states import RESUMED, STABLE, applied, interrupted, state, steps
 
 FACTS = "playbooks/facts.yml"
-SAFE = ["snapshot.yml c1", "disruption-budgets"]
+SAFE = ["snapshot.yml c1"]
 BASE = "c1 c2 c3 w1 w2"
 
 
 def endpoints(control, first="c1"):
-    return [f"snapshot.yml {first}", f"disruption-budgets {control}", FACTS, f"upgrade-cluster.yml {control}"]
+    return [f"snapshot.yml {first}", FACTS, f"upgrade-cluster.yml {control}"]
 
 
 CHANGES = {
@@ -35,7 +35,7 @@ CHANGES = {
     "api server setting": (state(BASE, extra_vars={"kube_oidc_auth": True}), [*SAFE, "upgrade-cluster.yml"]),
     "one kubelet's setting": (
         state(BASE, edit={"w2": {"host_vars": {"kubelet_max_pods": 50}}}),
-        ["snapshot.yml c1", "disruption-budgets w2", FACTS, "upgrade-cluster.yml w2"],
+        ["snapshot.yml c1", FACTS, "upgrade-cluster.yml w2"],
     ),
     "kube-proxy setting": (
         state(BASE, group_vars={"k8s_cluster": {"kube_proxy_mode": "nftables"}}),
@@ -168,7 +168,7 @@ def after_failure(desired, started, before=None):
     return interrupted(current, plan(current, desired)[0], progress)
 
 
-@pytest.mark.parametrize("started", [3, None])
+@pytest.mark.parametrize("started", [2, None])
 def test_a_half_done_upgrade_is_still_an_upgrade(started):
     halfway = after_failure(state(BASE, "1.34.3"), started)
     assert steps(halfway, state(BASE, "1.34.3"), RESUMED) == [*SAFE, "upgrade-cluster.yml"]
@@ -178,8 +178,8 @@ def test_a_half_done_upgrade_is_still_an_upgrade(started):
         plan(halfway, state(BASE, "1.35.4"))
 
 
-def test_an_upgrade_that_stopped_at_its_checks_can_be_taken_back():
-    assert steps(after_failure(state(BASE, "1.34.3"), 2), state(BASE), RESUMED) == []
+def test_an_upgrade_that_stopped_at_its_snapshot_can_be_taken_back():
+    assert steps(after_failure(state(BASE, "1.34.3"), 1), state(BASE), RESUMED) == []
 
 
 @pytest.mark.parametrize(
@@ -199,20 +199,20 @@ def test_reverting_the_file_after_a_failure_undoes_what_was_begun(change, expect
 
 def test_steps_that_were_checked_are_not_repeated():
     desired = CHANGES["upgrade, then join, then leave"][0]
-    assert steps(after_failure(desired, 5), desired, RESUMED) == [FACTS, "scale.yml w3", "remove-node.yml w1"]
+    assert steps(after_failure(desired, 4), desired, RESUMED) == [FACTS, "scale.yml w3", "remove-node.yml w1"]
 
 
 def test_anything_may_be_corrected_until_the_install_has_succeeded():
     halfway = interrupted(ClusterState(), plan(ClusterState(), state("c1", "1.34.3"))[0], None)
     corrected = state("c1", extra_vars={"kube_network_plugin": "flannel"}, edit={"c1": {"ip": "192.0.2.77"}})
-    assert steps(halfway, corrected, RESUMED) == ["cluster.yml"]
+    assert steps(halfway, corrected, RESUMED) == ["stopped-install", "cluster.yml"]
 
 
 def test_a_node_can_be_replaced_while_the_install_is_unfinished():
     halfway = interrupted(ClusterState(), plan(ClusterState(), state("c1 w1"))[0], None)
     first, second = plan(halfway, state("c1 w1", edit={"c1": {"generation": 2}}))
     assert (first.steps, names(first.target.members), first.target.installed) == ((), ("w1",), False)
-    assert [(step.playbook, step.hosts) for step in second.steps] == [("cluster.yml", ("w1", "c1"))]
+    assert [(step.playbook, step.hosts) for step in second.steps[1:]] == [("cluster.yml", ("w1", "c1"))]
 
 
 def test_a_newer_record_is_refused_by_name():

@@ -20,6 +20,8 @@ KNOWN = "kubelet_max_pods: kube_apiserver_port kube_token bin_dir kube_config_di
 CALL = """{{ {
   'playbook': recorded, 'version': kube_version, 'groups': groups, 'node': node | default(none),
   'wipe': reset_nodes | default(true), 'token': kube_token | default(none), 'serial': serial | default(none),
+  'bin_dir': bin_dir, 'ready_tries': control_plane_node_become_ready_tries | default(none),
+  'drain_retries': drain_retries | default(none),
   'hosts': dict(ansible_play_hosts | zip(ansible_play_hosts | map('extract', hostvars, 'about'))),
 } | to_json }}"""
 
@@ -31,6 +33,15 @@ def write_checkout(folder, calls, release="2.31.0"):
         {"set_fact": {"about": about}},
         {"name": "Record", "command": recorder, "run_once": True, "delegate_to": "localhost", "become": False},
     ]
+    stuck = {
+        "name": "Fail after rescue",
+        "fail": {},
+        "when": f"lookup('fileglob', '{calls}/stuck-' + inventory_hostname)",
+    }
+    draining = {
+        "upgrade-cluster.yml": [*tasks, stuck, {"name": "Uncordon node", "debug": {}}],
+        "remove-node.yml": [stuck | {"name": "Remove-node | Drain node except daemonsets resource"}, *tasks],
+    }
     table = {"kubelet_checksums": {"amd64": dict.fromkeys(["1.35.4", "1.34.3", "1.33.4"], "sha256:0")}}
     files = {
         **{
@@ -41,7 +52,7 @@ def write_checkout(folder, calls, release="2.31.0"):
                         "gather_facts": False,
                         "any_errors_fatal": True,
                         "vars": {"recorded": name},
-                        "tasks": tasks,
+                        "tasks": draining.get(name, tasks),
                     }
                 ]
             )
@@ -126,14 +137,19 @@ class Recorded:
 
 
 @contextlib.contextmanager
-def recorded_cluster(folder):
+def bare_plane(folder):
     """Without a controller manager, which would find out that these nodes have no kubelet."""
     plane = ControlPlane(folder / "plane")
     try:
         plane.prepare()
         for component in ("etcd", "kube-apiserver"):
             plane.start(component, "1.33.4")
-        with Hosts(folder / "hosts") as hosts:
-            yield Recorded(folder, plane, hosts)
+        yield plane
     finally:
         plane.remove()
+
+
+@contextlib.contextmanager
+def recorded_cluster(folder):
+    with bare_plane(folder) as plane, Hosts(folder / "hosts") as hosts:
+        yield Recorded(folder, plane, hosts)

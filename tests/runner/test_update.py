@@ -107,7 +107,7 @@ def add_pod(rec, name, node):
     return f"{path}/pods/{name}"
 
 
-def test_a_disruption_budget_stops_an_upgrade_before_it_begins(rec):
+def test_a_budget_stops_only_a_drain_that_fails_and_no_cordon_is_left(rec):
     add_pod(rec, "db", "w1")
     budgets = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
     rec.kube.request(
@@ -115,14 +115,30 @@ def test_a_disruption_budget_stops_an_upgrade_before_it_begins(rec):
         budgets,
         {"metadata": {"name": "db"}, "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}}},
     )
-    rec.file["kubernetes_version"] = "1.34.3"
-    assert rec.up(code=1) == []
-    assert "default/db allows no disruption, and has a pod on w1" in rec.said
+    rec.file["kubespray"]["extra_vars"]["kubelet_max_pods"] = 50
+    rec.tell("stuck-w1")
+    rec.tell("idle", "upgrade-cluster.yml")
+    assert rec.up(code=1) == ["upgrade-cluster.yml m1 w2 w1"]
+    held = "the budget default/db allows no disruption of its pods on w1"
+    assert f"{held}. Unless its owner lifts it" in rec.said
+    assert f"w1 could not be drained, and kubestrata's cordon is lifted.\n  {held}\n" in rec.said
+    assert (rec.calls[0]["drain_retries"], rec.node("m1")["spec"].get("unschedulable")) == (0, None)
     (snapshot,) = (rec.site.root / ".kubestrata/rec/backups").iterdir()
     check_snapshot(snapshot)
-    rec.file["kubernetes_version"] = "1.33.4"
-    assert rec.planned() == []
+    (rec.folder / "stuck-w1").unlink()
+    rec.tell("idle")
     rec.kube.request("DELETE", f"{budgets}/db")
+
+
+def test_a_roll_goes_no_further_than_a_node_that_has_not_come_back(rec):
+    leases = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+    held = {"holderIdentity": "m1", "renewTime": "2026-01-01T00:00:00.000000Z"}
+    rec.kube.request("POST", leases, {"metadata": {"name": "kube-controller-manager"}, "spec": held})
+    rec.up(code=1)
+    assert "m1 has not come back, so no further node is touched:\n  kube-controller-manager has not renewed" in rec.said
+    rec.kube.request("DELETE", f"{leases}/kube-controller-manager")
+    assert rec.up() == ["upgrade-cluster.yml m1 w2 w1"]
+    assert rec.calls[0]["drain_retries"] is None
 
 
 @pytest.mark.parametrize("how", ["ctrl-c", "kill -9"])
@@ -171,6 +187,10 @@ def test_a_node_keeps_its_resources_until_it_has_left_and_its_pods_go_with_it(re
     assert rec.up(code=1) == ["remove-node.yml w2"]
     assert rec.site.changes("--only", "cluster")["host-key/w2"] == "delete"
     rec.tell("fail")
+    rec.tell("stuck-w2")
+    assert rec.up(code=1) == []
+    assert "w2 could not be drained" in rec.said
+    (rec.folder / "stuck-w2").unlink()
     rec.hosts.by_name["w2"].stop()
     set_node(rec.kube, "w2", "1.34.3", ready="Unknown")
     assert rec.up() == ["remove-node.yml w2"]
