@@ -1,25 +1,27 @@
 """Declares the Proxmox provider and the VMs that it makes."""
 
-import asyncio
 import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pulumi
 import pulumi_proxmoxve as proxmoxve
 
+from components.hooks import hook
 from components.images import Images
 from kubestrata.proxmox import preparation
 from kubestrata.proxmox.adoption import disk_changes
 from kubestrata.proxmox.api import ProxmoxApi
 from kubestrata.proxmox.connection import TOKEN_VARIABLE, token, trust_variables
-from kubestrata.proxmox.inputs import every_argument, ignored_changes, network_devices, vm_inputs
+from kubestrata.proxmox.inputs import at_creation, every_argument, ignored_changes, network_devices, vm_inputs
 from kubestrata.proxmox.machine import Fate, Machine
 from kubestrata.proxmox.saved import OWNER, owner_line
 from kubestrata.proxmox.sources import Download
 from kubestrata.proxmox.survey import VmSurvey
 from kubestrata.updates.situation import Situation
+
+Step = Callable[[ProxmoxApi, Machine], None]
 
 
 class Fleet:
@@ -55,13 +57,7 @@ class Fleet:
 
     def add(self, machine: Machine, *, held: bool) -> None:
         name = machine.node.name
-        holder = pulumi.ComponentResource(
-            "kubestrata:cluster:Machine", f"machine/{name}", opts=pulumi.ResourceOptions(parent=self._parent)
-        )
-        # Any unplanned replacement must create before it deletes, so the hook sees it before any harm is done.
-        options = pulumi.ResourceOptions(
-            parent=holder, provider=self.provider, delete_before_replace=False, hooks=self._hooks(machine)
-        )
+        holder, options = self._holder(machine)
         if held:
             vm = self._as_it_is(machine, options) if machine.live and machine.tracked else None
             holder.register_outputs({"record": machine.record and machine.record.as_saved()})
@@ -71,13 +67,33 @@ class Fleet:
         if vm:
             self._resources[f"vm/{name}"] = vm
 
-    def _as_it_is(self, machine: Machine, options: pulumi.ResourceOptions, nics: Any = None) -> pulumi.CustomResource:
+    def retire(self, machine: Machine) -> None:
+        """Keeps a leaving node's VM for the next update to replace, and has the provider spare its backup jobs then.
+
+        The provider deletes a VM by the arguments in state, so this takes an update of its own.
+        """
+        assert machine.record
+        holder, options = self._holder(machine)
+        vm = self._as_it_is(machine, options, purge_on_destroy=False, reboot_after_update=False)
+        holder.register_outputs({"record": machine.record.as_saved()})
+        self._resources[f"leaving/{machine.node.name}"] = vm
+
+    def _holder(self, machine: Machine) -> tuple[pulumi.ComponentResource, pulumi.ResourceOptions]:
+        holder = pulumi.ComponentResource(
+            "kubestrata:cluster:Machine",
+            f"machine/{machine.node.name}",
+            opts=pulumi.ResourceOptions(parent=self._parent),
+        )
+        # Any unplanned replacement must create before it deletes, so the hook sees it before any harm is done.
+        return holder, pulumi.ResourceOptions(
+            parent=holder, provider=self.provider, delete_before_replace=False, hooks=self._hooks(machine)
+        )
+
+    def _as_it_is(self, machine: Machine, options: pulumi.ResourceOptions, **but: Any) -> pulumi.CustomResource:
         assert machine.live
         was_adopted = machine.adoption or (machine.record and machine.record.adoption)
-        paths = every_argument(machine.live) if was_adopted else ["*"]
-        options.ignore_changes = [path for path in paths if not (nics and path == "networkDevices")]
-        host = machine.live.guest.host
-        return proxmoxve.VmLegacy(f"vm/{machine.node.name}", node_name=host, network_devices=nics, opts=options)
+        options.ignore_changes = every_argument(machine.live, but) if was_adopted or but else ["*"]
+        return proxmoxve.VmLegacy(f"vm/{machine.node.name}", node_name=machine.live.guest.host, opts=options, **but)
 
     def _declare(self, machine: Machine, options: pulumi.ResourceOptions) -> pulumi.CustomResource:
         source, node = machine.source, machine.node
@@ -86,8 +102,8 @@ class Fleet:
             options.replace_on_changes = ["*"]
         if machine.fate is Fate.ADOPT:
             options.import_ = f"{machine.host}/{machine.vm.id}"
-        if machine.adoption:
-            options.depends_on = self._disks(machine, options.parent)
+        if machine.staying:
+            options.depends_on = self._own_writes(machine, options.parent)
         queue = self._created[machine.vm.storage] if source else []
         if len(queue) >= self._lanes:
             options.depends_on = [queue[-self._lanes]]
@@ -99,37 +115,46 @@ class Fleet:
         inputs = vm_inputs(machine, self._ctx.spec.cluster.ssh, description, image)
         inputs["network_devices"] = network_devices(machine, inputs["network_devices"])
         if machine.is_untouched:
-            return self._as_it_is(machine, options, inputs["network_devices"])
+            return self._as_it_is(machine, options, network_devices=inputs["network_devices"])
         options.ignore_changes = ignored_changes(machine, inputs)
-        vm = proxmoxve.VmLegacy(f"vm/{node.name}", opts=options, **inputs)
+        vm = proxmoxve.VmLegacy(f"vm/{node.name}", opts=options, **(inputs if machine.staying else at_creation(inputs)))
         queue.append(vm)
         return vm
 
-    def _disks(self, machine: Machine, parent: pulumi.Resource | None) -> list[pulumi.Resource]:
-        """Declares a Stash that records an adopted VM's latest disk change. The Stash's hook makes the change."""
-        address, changes = f"disks/{machine.node.name}", disk_changes(machine)
-        last = self._ctx.saved.outputs(address).get("input", {})
-        options = pulumi.ResourceOptions(parent=parent)
-        if changes:
-            hook = self._hook(preparation.change_disks, machine)
-            options.hooks = pulumi.ResourceHookBinding(before_create=[hook], before_update=[hook])
-            last = {"number": last.get("number", 0) + 1, **changes}
-        return [pulumi.Stash(address, input=last, opts=options)] if last else []
+    def _own_writes(self, machine: Machine, parent: pulumi.Resource | None) -> list[pulumi.Resource]:
+        """Declares a Stash for each kind of change that we make without the provider. The Stash's hook makes it."""
+        kinds: dict[str, tuple[Step, Mapping[str, Any]]] = {
+            "disks": (preparation.change_disks, disk_changes(machine) if machine.adoption else {}),
+            "pool": (preparation.change_pool, {"pool": machine.new_pool} if machine.new_pool else {}),
+            "seed": (preparation.change_seed, {each.field: each.new for each in machine.seed_changes}),
+        }
+        stashes: list[pulumi.Resource] = []
+        for kind, (step, changes) in kinds.items():
+            address = f"{kind}/{machine.node.name}"
+            last = self._ctx.saved.outputs(address).get("input", {})
+            options = pulumi.ResourceOptions(parent=parent)
+            if changes:
+                write = self._hook(step, machine)
+                options.hooks = pulumi.ResourceHookBinding(before_create=[write], before_update=[write])
+                last = {"number": last.get("number", 0) + 1, **changes}
+            stashes += [pulumi.Stash(address, input=last, opts=options)] if last else []
+        return stashes
 
-    def _hook(self, step: Callable[[ProxmoxApi, Machine], None], machine: Machine) -> pulumi.ResourceHook:
-        async def call(_: pulumi.ResourceHookArgs) -> None:
+    def _hook(self, step: Step, machine: Machine) -> pulumi.ResourceHook:
+        def call(_: pulumi.ResourceHookArgs) -> None:
             with ProxmoxApi.of(self._ctx.spec, self._ctx.secrets) as api:
-                await asyncio.to_thread(step, api, machine)
+                step(api, machine)
 
-        return pulumi.ResourceHook(f"{step.__name__}/{machine.node.name}", call)
+        return hook(f"{step.__name__}/{machine.node.name}", call)
 
     def _hooks(self, machine: Machine) -> pulumi.ResourceHookBinding:
         for slot, size in machine.early_growth.items():
             self._ctx.log.warn(f"{slot} of {machine.node.name} also grows, to {size}Gi.")
+        stays = machine.staying is not None
         return pulumi.ResourceHookBinding(
             before_create=[self._hook(preparation.before_create, machine)],
-            before_update=[self._hook(preparation.before_update, machine)]
-            if machine.early_growth or machine.dropped_settings
-            else None,
+            after_create=None if stays else [self._hook(preparation.after_create, machine)],
+            before_update=[self._hook(preparation.before_update, machine)] if stays else None,
+            after_update=[self._hook(preparation.after_update, machine)] if stays else None,
             before_delete=[self._gate],
         )

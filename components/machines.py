@@ -42,4 +42,7 @@ class Machines(pulumi.ComponentResource):
             for name in names:
                 if name in survey.machines:
                     fleet.add(survey.machines[name], held=name in held)
+            for name, machine in survey.machines.items():
+                if name not in names and machine.hands_on_its_id and not machine.has_left:
+                    fleet.retire(machine)
         self.register_outputs({})

@@ -14,7 +14,7 @@ from stacks.context import Context, saved_state
 def build(project: Project, stack: str, values: Mapping[str, str]) -> None:
     if not engine_is_destroying():
         cluster.build(Context.of(project, load_request(project, stack, values)))
-    elif saved_state(stack).of_kind("vm"):
+    elif saved_state(stack).of_kind("machine"):
         # Destroying must work even if the request is invalid or its VM is gone. Only the gate can refuse it.
         ctx = Context.of(project, load_profile(project, stack, values))
         deletion_gate(ctx)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 
+from kubestrata.base.data import dig
 from kubestrata.doctor.diagnosis import Diagnosis
 from kubestrata.proxmox.datacenter import Datacenter
 from kubestrata.proxmox.machine import Machine
@@ -24,8 +25,9 @@ def _check_host(datacenter: Datacenter, host: str, machines: list[Machine]) -> I
         yield Diagnosis("warn", "capacity", text)
         return
     for machine in machines:
-        if machine.vm.cores > figures["maxcpu"]:
-            text = f"{machine.node.name} cannot start with {machine.vm.cores} cores: {host} has {figures['maxcpu']}."
+        cores = machine.vm.cores * (dig(machine.vm.extra, "cpu", "sockets") or 1)
+        if cores > figures["maxcpu"]:
+            text = f"{machine.node.name} cannot start with {cores} cores: {host} has {figures['maxcpu']}."
             yield Diagnosis("FAIL", "capacity", text)
     in_use = sum(each.live.setting("memory") for each in machines if each.live and each.live.guest.running)
     needed = max(sum(machine.vm.memory for machine in machines) - in_use, 0) * 2**20

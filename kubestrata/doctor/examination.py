@@ -12,9 +12,9 @@ from kubestrata.doctor.proxmox import check_proxmox
 from kubestrata.doctor.ssh import check_ssh
 from kubestrata.engine.session import Session, plugins
 from kubestrata.kubespray import review
-from kubestrata.proxmox.saved import SavedVms
 from kubestrata.runner.job import pinned_host_keys
 from kubestrata.spec.load import LAYERS, Spec
+from kubestrata.updates.machines import saved_vms
 
 
 def examine(session: Session) -> Iterator[Diagnosis]:
@@ -30,7 +30,7 @@ def examine(session: Session) -> Iterator[Diagnosis]:
         yield Diagnosis("warn", "state", "cannot be read without the tools, so the checks below take every VM for new.")
     except KubestrataError as error:
         yield Diagnosis("FAIL", "state", str(error))
-    memory = SavedVms.read(saved)
+    memory = saved_vms(saved)
     yield from check_proxmox(spec, secrets, memory)
     yield from check_ssh(spec, secrets, pinned_host_keys(saved), memory.tracked)
 

@@ -1,7 +1,7 @@
 """Checks the Proxmox API and its certificate, the token's privileges, and everything that the VMs refer to."""
 
 import datetime
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from cryptography import x509
 
@@ -12,9 +12,10 @@ from kubestrata.doctor.capacity import check_capacity
 from kubestrata.doctor.diagnosis import Diagnosis
 from kubestrata.proxmox.api import ProxmoxApi
 from kubestrata.proxmox.datacenter import Datacenter
-from kubestrata.proxmox.machine import Fate
+from kubestrata.proxmox.machine import Fate, Machine
 from kubestrata.proxmox.privileges import missing_grants
 from kubestrata.proxmox.saved import SavedVms
+from kubestrata.proxmox.seed import upgrades_unasked
 from kubestrata.proxmox.sources import Clone
 from kubestrata.proxmox.survey import Surveyor, VmSurvey
 from kubestrata.spec.load import Spec
@@ -35,9 +36,10 @@ def check_proxmox(spec: Spec, secrets: Secrets, memory: SavedVms) -> Iterator[Di
             datacenter = Datacenter(api)
             survey = Surveyor(datacenter, spec.cluster, memory, say, spec.drift.ignore).survey(spec.nodes)
             vms = [node.vm for node in survey.nodes if node.vm]
-            yield from _check_privileges(datacenter, vms)
+            yield from _check_privileges(datacenter, vms, survey)
             yield from _report(survey)
             yield from dict.fromkeys(finding for vm in vms for finding in _check_references(datacenter, vm))
+            yield from dict.fromkeys(_check_snippets(datacenter, survey.machines.values()))
             yield from check_capacity(datacenter, survey.machines.values())
     except KubestrataError as error:
         yield Diagnosis("FAIL", "api", str(error))
@@ -61,11 +63,10 @@ def _check_certificate(api: ProxmoxApi, *, insecure: bool) -> Diagnosis:
     return Diagnosis("ok", "certificate", f"trusted, and valid until {end:%Y-%m-%d}")
 
 
-def _check_privileges(datacenter: Datacenter, vms: Sequence[Vm]) -> Iterator[Diagnosis]:
-    missing = missing_grants(datacenter, vms)
+def _check_privileges(datacenter: Datacenter, vms: Sequence[Vm], survey: VmSurvey) -> Iterator[Diagnosis]:
+    missing = missing_grants(datacenter, vms, survey.machines.values())
     for grant, privileges in missing.items():
-        text = f"the token lacks {', '.join(privileges)} on {grant.path}. As root on a host, run:"
-        yield Diagnosis("FAIL", "privileges", text, grant.command(datacenter.api.token_id))
+        yield Diagnosis("FAIL", "privileges", grant.complaint(privileges), grant.command(datacenter.api.token_id))
     if not missing:
         yield Diagnosis("ok", "privileges", "the token has all that these VMs need")
 
@@ -74,6 +75,12 @@ def _report(survey: VmSurvey) -> Iterator[Diagnosis]:
     yield from (Diagnosis("FAIL", "vms", reason) for reason in survey.refusals)
     yield from (Diagnosis("warn", "vms", warning) for warning in survey.warnings)
     machines = survey.machines.values()
+    for machine in (each for each in machines if upgrades_unasked(each) and not each.renews_seed):
+        text = (
+            f"{machine.node.name} upgrades all its packages when cloud-init runs again, as after a change of its "
+            "host's DNS. To switch that off, which itself runs cloud-init again at the next start:"
+        )
+        yield Diagnosis("warn", "cloud-init", text, f"qm set {machine.vm.id} --ciupgrade 0")
     templates = {machine.source.template.guest for machine in machines if isinstance(machine.source, Clone)}
     for guest in sorted(templates, key=lambda guest: guest.id):
         yield Diagnosis("ok", "template", f"{guest.name} is {guest.id} on {guest.host}")
@@ -101,10 +108,22 @@ def _check_references(datacenter: Datacenter, vm: Vm) -> Iterator[Diagnosis]:
             yield Diagnosis(
                 "FAIL", "pci", f"{device.mapping} maps no device on {host}. Add one under Resource Mappings."
             )
-    if vm.vendor_data:
-        storage = vm.vendor_data.partition(":")[0]
-        path = f"/nodes/{host}/storage/{storage}/content"
-        files = datacenter.ask(path, content="snippets") if storage in datacenter.storages(host) else []
-        if vm.vendor_data not in (file["volid"] for file in files):
-            text = f"the token sees no {vm.vendor_data} on {host}. Make sure it is there, or the VM will not start."
-            yield Diagnosis("warn", "vendor_data", text)
+
+
+def _check_snippets(datacenter: Datacenter, machines: Iterable[Machine]) -> Iterator[Diagnosis]:
+    """Proxmox reads a VM's snippets at each start, and lists them only for a token that may delete any volume there."""
+    for machine in machines:
+        host, found = machine.host, machine.basis.snippets.values() if machine.basis else ()
+        seed = machine.vm.extra.get("initialization") or {}
+        named = [machine.vm.vendor_data, *(value for key, value in seed.items() if key.endswith("_data_file_id"))]
+        for volume in found if machine.staying or not any(named) else filter(None, named):
+            storage = volume.partition(":")[0]
+            if "Datastore.Allocate" not in datacenter.privileges(f"/storage/{storage}"):
+                text = f"{volume} is not checked, which would take Datastore.Allocate. No VM starts without it."
+                yield Diagnosis("ok", "snippet", text)
+                continue
+            path = f"/nodes/{host}/storage/{storage}/content"
+            files = datacenter.ask(path, content="snippets") if storage in datacenter.storages(host) else []
+            if volume not in (file["volid"] for file in files):
+                text = f"{host} has no {volume}, and no VM that names it starts there. Put the file in place."
+                yield Diagnosis("warn" if machine.staying else "FAIL", "snippet", text)

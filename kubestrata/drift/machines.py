@@ -1,4 +1,4 @@
-"""Finds drift in the VMs, with one listing of them all and then one read of each VM's settings."""
+"""Finds drift in the VMs, with one listing of them all and then a read of each VM's settings and state."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -31,7 +31,8 @@ def observe_machines(spec: Spec, secrets: Secrets, saved: Snapshot) -> list[Find
         raise KubestrataError("the stack has VMs, but the file has no cluster.proxmox to reach them by. Put it back.")
     with ProxmoxApi.of(spec, secrets) as api, ThreadPoolExecutor(_READERS) as pool:
         datacenter = Datacenter(api)
-        observer = _Observer(spec, datacenter, memory, datacenter.guests)
+        _ = datacenter.guests  # listed once, before the readers start
+        observer = _Observer(spec, datacenter, memory)
         found = pool.map(lambda name: list(observer.findings(name)), sorted(memory.records))
         return [finding for findings in found for finding in findings]
 
@@ -41,7 +42,6 @@ class _Observer:
     spec: Spec
     datacenter: Datacenter
     memory: SavedVms
-    guests: dict[int, Guest]
 
     def findings(self, name: str) -> Iterator[Finding]:
         record = self.memory.records[name]
@@ -63,17 +63,10 @@ class _Observer:
             yield finding(each.field, each.declared, each.live, repairs.advice(each, record.vm_id, record.boot))
 
     def _guest(self, name: str, vm_id: int) -> Guest | None:
-        guest = self.guests.get(vm_id)
-        if not guest:
-            if self.datacenter.is_free(vm_id):
-                return None
-            raise KubestrataError(f"the token may not see {name} (VM {vm_id}). `kubestrata doctor` says what to grant.")
-        if guest.running or guest.is_container:
-            return guest
-        if not self.datacenter.is_online(guest.host):
+        guest = self.datacenter.find(name, vm_id)
+        if guest and not guest.running and not guest.is_container and not self.datacenter.is_online(guest.host):
             raise Unreachable(f"{name} is on the Proxmox host {guest.host}, which is offline. Bring it back.")
-        # The cluster's list lags behind, and knows nothing while a host's status daemon is down.
-        return replace(guest, running=self.datacenter.api.get(f"{guest.path}/status/current")["status"] == "running")
+        return guest
 
     def _differences(self, name: str, record: VmRecord, upcoming: LiveVm, in_effect: LiveVm) -> list[SettingDifference]:
         """Compares both pending and running settings, so a change counts while it or its undoing awaits a restart."""
@@ -82,9 +75,11 @@ class _Observer:
         for vm in (upcoming, in_effect) if upcoming.guest.running else (upcoming,):
             for each in settings.differences(applied, settings.from_proxmox(vm, boot, adopted=bool(record.adoption))):
                 found.setdefault(each.field, each)
+        if upcoming.guest.halted:
+            found["running"] = SettingDifference("running", True, upcoming.guest.halted)
         if "pool" in found and not found["pool"].live:
             path = f"/pool/{applied['pool']}"
-            if "Pool.Audit" not in (self.datacenter.ask("/access/permissions", path=path).get(path) or ()):
+            if "Pool.Audit" not in self.datacenter.privileges(path):
                 raise KubestrataError(f"the token may not see {path}. `kubestrata doctor` says what to grant.")
         if "disk" in found and found["disk"].live is None:
             found.pop("storage", None)

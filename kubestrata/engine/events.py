@@ -33,7 +33,7 @@ _EXPECTED = (
     "cannot ignore changes in added or removed",  # for an adopted VM that lacks a setting
 )
 _BOOKKEEPING = ("stash/record", "stash/repair", "stash/originals")
-_HOOK = re.compile(r'^before hook "[-\w]+" failed: ')
+_HOOK = re.compile(r'^(before|after) hook "[-\w./]+" failed: ')
 _COLOUR = re.compile(r"<\{%[^%]*%\}>|\x1b\[[0-9;]*m")
 
 
@@ -57,6 +57,12 @@ def with_values(outcome: Outcome, stack: str) -> Outcome:
         return replace(outcome, changes=[*outcome.report.changes, *outcome.from_python])
     diffs = {each.address: each.diff for each in outcome.report.changes}
     changes = (replace(each, diff=diffs.get(each.address, each.diff)) for each in outcome.changes)
+    # The first of the two updates that replace a VM only prepares it.
+    replaced = {each.address for each in outcome.report.changes if each.action == "replace"}
+    changes = (
+        replace(each, action="replace") if each.action == "update" and each.address in replaced else each
+        for each in changes
+    )
     return replace(outcome, changes=list({(each.address, each.action): each for each in changes}.values()))
 
 

@@ -1,16 +1,18 @@
 """A read-only view of a Proxmox cluster, which caches the API's answers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from http import HTTPStatus
 from typing import Any
 
-from kubestrata.base.errors import ApiError
+from kubestrata.base.errors import ApiError, Refused
 from kubestrata.proxmox.api import ProxmoxApi, wait
 from kubestrata.proxmox.guests import Guest, LiveVm
+from kubestrata.spec.vms.setting import is_on
 
 _CREATING = ("qmclone", "qmcreate", "qmigrate")
+FORGET = "`pulumi stack --show-urns` and `pulumi state delete --target-dependents URN`"
 
 
 @dataclass(frozen=True)
@@ -66,14 +68,46 @@ class Datacenter:
             return False
         return True
 
+    def find(self, name: str, vm_id: int) -> Guest | None:
+        """Returns what has the id of a node's VM, or None if it is free. The list omits what the token may not see."""
+        if vm_id not in self.guests and not self.is_free(vm_id):
+            raise Refused(
+                f"the token may not see {name} (VM {vm_id}), which is still there. If it has left its pool, run "
+                f"`pveum pool modify POOL --vms {vm_id}`; otherwise `kubestrata doctor` says what to grant. If the id "
+                f"is now another VM's, drop its machine/ resource from state with {FORGET}."
+            )
+        return self.guests.get(vm_id)
+
     def vm(self, guest: Guest) -> LiveVm:
-        return LiveVm(guest, self.ask(f"{guest.path}/config"))
+        return self._live(guest, self.ask(f"{guest.path}/config"))
 
     def upcoming_and_in_effect(self, guest: Guest) -> tuple[LiveVm, LiveVm]:
         """Returns the VM twice: with the changes that wait for a restart, and without them."""
         rows = self.ask(f"{guest.path}/pending")
         upcoming = {row["key"]: row.get("pending", row.get("value")) for row in rows if not row.get("delete")}
-        return LiveVm(guest, upcoming), LiveVm(guest, {row["key"]: row["value"] for row in rows if "value" in row})
+        in_effect = {row["key"]: row["value"] for row in rows if "value" in row}
+        return self._live(guest, upcoming), self._live(guest, in_effect)
+
+    def _live(self, guest: Guest, config: dict[str, Any]) -> LiveVm:
+        """Asks the VM's host: the cluster's list has names and states from a report that is up to ten seconds old."""
+        status = self.ask(f"{guest.path}/status/current")
+        state = status.get("qmpstatus", status["status"])
+        # A backup, snapshot or migration holds a VM for a moment, and a backup starts QEMU for one that is stopped.
+        if "lock" in status and state != "io-error":
+            state = "stopped" if state in ("stopped", "prelaunch") else "running"
+        guest = replace(
+            guest,
+            name=config.get("name", guest.name),
+            is_template=is_on(config.get("template")),
+            running=state != "stopped",
+            halted="" if state in ("running", "stopped") else state,
+            is_under_ha=is_on(status.get("ha", {}).get("managed")),
+        )
+        return LiveVm(guest, config)
+
+    def privileges(self, path: str) -> dict[str, int]:
+        """The token's privileges on the path, and whether each propagates. Those from a VM's pool do not."""
+        return dict(self.ask("/access/permissions", path=path).get(path) or {})
 
     def is_agent_silent(self, guest: Guest) -> bool:
         """Returns whether the guest agent fails to answer. Returns False if the token may not ask it."""

@@ -1,18 +1,21 @@
-"""Refusals and warnings about changes to an existing VM that the update keeps."""
+"""Refusals and warnings about changes to an existing VM."""
 
 import re
 from collections.abc import Iterator
 
+from kubestrata.proxmox import obstacles, seed
 from kubestrata.proxmox.adoption import lost_disk_refusals
 from kubestrata.proxmox.machine import Machine
 from kubestrata.proxmox.repairs import advice
-from kubestrata.proxmox.settings import size_field, storage_field
+from kubestrata.proxmox.settings import SettingDifference, size_field, storage_field
 
 
 def refusals(machine: Machine) -> Iterator[str]:
     live, name = machine.staying, machine.node.name
     if not live:
         return
+    if _is_changed(machine):
+        yield from obstacles.to_a_change(name, live)
     sizes = machine.sizes
     if machine.record and machine.boot_slot not in live.disks:
         yield f"{name} has lost its boot disk. Attach it as {machine.boot_slot} again, or raise the node's generation."
@@ -59,10 +62,35 @@ def refusals(machine: Machine) -> Iterator[str]:
             yield f"extra.{key} of {name} is fixed once the VM exists. Revert it, or raise the node's generation."
 
 
+def _is_changed(machine: Machine) -> bool:
+    """Whether this update is known to write to the VM. For an edit of `extra`, only the hook before it knows."""
+    repaired = [each for each in machine.differences if not advice(each, machine.wanted.vm_id, machine.boot_slot)]
+    restarts = not machine.record or machine.record.restart != machine.wanted.restart
+    return bool(repaired or restarts or machine.seed_changes)
+
+
+def _lost_with_the_old_vm(machine: Machine) -> Iterator[str]:
+    if not machine.live or not machine.record:
+        return
+    old, name = machine.live.guest, machine.node.name
+    if old.id != machine.wanted.vm_id:
+        yield (
+            f"backup jobs, HA and replication that name VM {old.id} do not pass to VM {machine.wanted.vm_id}, "
+            f"the new {name}. Add that one to them."
+        )
+    if old.pool and not machine.vm.pool:
+        yield f"the new {name} will not be in the pool {old.pool}, nor in its backup jobs. Declare pool: {old.pool}."
+
+
 def warnings(machine: Machine) -> Iterator[str]:
     live, name = machine.staying, machine.node.name
     if not live:
+        yield from _lost_with_the_old_vm(machine)
         return
+    yield from seed.warnings(machine)
+    if live.guest.halted and not machine.ignores("running"):
+        way = advice(SettingDifference("running", True, live.guest.halted), live.guest.id, machine.boot_slot)
+        yield f"{name} does not run ({live.guest.halted}), and stays so. {way}"
     outside = {each.field: each for each in machine.outside}
     if live.guest.host not in machine.node.hosts and not machine.ignores("host"):
         yield (

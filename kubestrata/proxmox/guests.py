@@ -5,16 +5,17 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+from urllib.parse import unquote
 
 from kubestrata.spec.vms.keys import VM_SETTINGS
-from kubestrata.spec.vms.setting import options
+from kubestrata.spec.vms.setting import is_on, options, words
 
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
 
 @dataclass(frozen=True)
 class Guest:
-    """A row of the cluster's list of VMs and containers."""
+    """A row of the cluster's list of VMs and containers. That list lags; the guest of a `LiveVm` is up to date."""
 
     id: int
     host: str
@@ -23,6 +24,9 @@ class Guest:
     is_template: bool
     is_container: bool
     pool: str | None = None
+    halted: str = ""
+    """QEMU's state, such as paused or io-error, if the VM counts as running and yet does not run."""
+    is_under_ha: bool = False
 
     @property
     def path(self) -> str:
@@ -72,9 +76,45 @@ class LiveVm:
         return disks
 
     @property
+    def volumes(self) -> dict[str, str]:
+        """What each drive holds, by slot: CD drives and the EFI, TPM and cloud-init volumes too."""
+        slots = filter(re.compile(r"(ide|sata|scsi|virtio|efidisk|tpmstate)\d+").fullmatch, self.config)
+        return {slot: options(self.config[slot], "file")["file"] for slot in slots}
+
+    @property
+    def storages(self) -> list[str]:
+        return sorted({volume.partition(":")[0] for volume in self.volumes.values() if ":" in volume})
+
+    @property
+    def boot_order(self) -> list[str]:
+        return words(options(self.config.get("boot", ""), "legacy").get("order", ""))
+
+    @property
     def boot_slot(self) -> str | None:
-        order = options(self.config.get("boot", ""), "legacy").get("order", "").split(";")
-        return next((slot for slot in (*order, self.config.get("bootdisk"), *self.disks) if slot in self.disks), None)
+        candidates = (*self.boot_order, self.config.get("bootdisk"), *self.disks)
+        return next((slot for slot in candidates if slot in self.disks), None)
+
+    @property
+    def snippets(self) -> dict[str, str]:
+        """The files that stand in for parts of the cloud-init seed, by kind: user, network, meta or vendor."""
+        return options(self.config.get("cicustom", ""), "")
+
+    @property
+    def has_cloud_init(self) -> bool:
+        return any("cloudinit" in volume for volume in self.volumes.values())
+
+    @property
+    def has_generated_user_data(self) -> bool:
+        """Whether the VM's name, `ssh_keys` and `upgrades_packages` reach its guest."""
+        return self.has_cloud_init and "user" not in self.snippets
+
+    @property
+    def ssh_keys(self) -> list[str]:
+        return [key for key in map(str.strip, unquote(self.config.get("sshkeys", "")).splitlines()) if key]
+
+    @property
+    def upgrades_packages(self) -> bool:
+        return is_on(self.config.get("ciupgrade", 1))
 
     @property
     def address(self) -> str | None:

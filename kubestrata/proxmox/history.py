@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from kubestrata.base.errors import ApiError
 from kubestrata.proxmox.datacenter import Datacenter
 
-_STARTS = ("qmstart", "hastart", "qmreboot")
+_STARTS = ("qmstart", "hastart", "qmreboot", "qmresume")
 
 
 def _kinds(field: str | None) -> tuple[str, ...]:
     if field is None:
         return ("qmdestroy", *_STARTS)
     if field == "running":
-        return ("qmstop", "qmshutdown", "qmsuspend", *_STARTS)
+        return ("qmstop", "qmshutdown", "qmsuspend", "qmpause", *_STARTS)
     if field == "host":
         return ("qmigrate",)
     if field.endswith("storage"):

@@ -5,6 +5,7 @@ Every block is given: the provider fills an omitted one with defaults that overr
 
 import itertools
 import re
+from collections.abc import Collection
 from typing import Any
 
 from kubestrata.base.data import without_nulls
@@ -33,7 +34,7 @@ def vm_inputs(machine: Machine, ssh: Ssh, description: object, image: object = N
         "operating_system": {"type": "l26"},
         "scsi_hardware": "virtio-scsi-single",
         "disks": [_disk(machine, slot, image) for slot in _slots(machine)],
-        "boot_orders": [machine.boot_slot],
+        "boot_orders": machine.boot_order,
         "cdrom": {"file_id": "none", "interface": CDROM_SLOT},  # the default is the host's own drive
         "serial_devices": [{"device": "socket"}],  # cloud images panic without one when their disk grows
         "network_devices": [settings.arguments_of(nic) | {"model": "virtio"} for nic in vm.network_devices],
@@ -50,6 +51,14 @@ def vm_inputs(machine: Machine, ssh: Ssh, description: object, image: object = N
     kept = {field: value for field, value in machine.left_alone.items() if not re.fullmatch(r"disk|.*size", field)}
     settings.with_live_values(inputs, machine.boot_slot, kept)  # `Machine.sizes` already keeps the live sizes
     return dict(without_nulls(inputs))
+
+
+def at_creation(inputs: dict[str, Any]) -> dict[str, Any]:
+    """Returns the arguments that a VM is made with. `preparation.after_create` does the rest, and starts it."""
+    # Proxmox checks the tags of a VM that is no clone before it joins its pool, and so without the pool's privileges.
+    tags: dict[str, Any] = {"tags": []} if "pool_id" in inputs and "clone" not in inputs else {}
+    # An upgrade would run again with each new instance id, and switching it off later changes that id.
+    return inputs | tags | {"started": False, "initialization": {"upgrade": False} | inputs["initialization"]}
 
 
 def network_devices(machine: Machine, declared: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -77,11 +86,10 @@ def ignored_changes(machine: Machine, inputs: dict[str, Any] | None = None) -> l
     live, vm = machine.staying, machine.vm
     if not live:
         return []
-    paths = ["clone", "vm_id", "node_name", "description", "initialization.vendor_data_file_id"]
+    paths = ["clone", "vm_id", "node_name", "pool_id", "description", "initialization.vendor_data_file_id"]
     paths += [path for path in extra.FIXED if path != "efi_disk" or _has_efi(machine)]
     paths += [row.argument for key, row in settings_of(VmSettings).items() if getattr(vm, key) is None]
-    # New keys go over SSH. But new network settings run cloud-init again, which must not bring old keys back.
-    if machine.fate is Fate.ADOPT or not machine.reruns_cloud_init:
+    if not machine.sends_account:  # new keys go over SSH
         paths.append("initialization.user_account")
     # These lists go by position, so a device that came or went can be left alone only along with the others.
     devices = {field.partition(".")[0] for field in machine.left_alone if field.count(".") == 1}
@@ -100,9 +108,9 @@ def ignored_changes(machine: Machine, inputs: dict[str, Any] | None = None) -> l
     return _spelt(outermost)
 
 
-def every_argument(live: LiveVm) -> list[str]:
+def every_argument(live: LiveVm, but: Collection[str] = ()) -> list[str]:
     """Lists all arguments to ignore. The provider knows no `*`, and its defaults would overwrite an imported VM."""
-    return _spelt(adoption.readable(argument_names(""), live))
+    return _spelt(adoption.readable([name for name in argument_names("") if name not in but], live))
 
 
 def _spelt(paths: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from kubestrata.base.changes import FieldChange
 from kubestrata.proxmox.guests import Disk, LiveVm
 from kubestrata.proxmox.saved import Adoption, Tracked, VmRecord
 from kubestrata.proxmox.settings import CLOUD_INIT, SettingDifference, Settings, needs_restart, size_field
@@ -49,6 +50,10 @@ class Machine:
     """Differing settings that the VM runs with until it restarts, if no edit of the file causes that restart."""
     left_alone: Settings = field(default_factory=dict)
     """The live values of outside changes that `drift.ignore` covers."""
+    renews_seed: bool = False
+    """Whether an edit of the file gives the VM a new cloud-init instance."""
+    seed_changes: tuple[FieldChange, ...] = ()
+    """What is mended in its seed on that occasion."""
 
     def ignores(self, setting: str) -> bool:
         return covers(self.rules, setting)
@@ -73,12 +78,34 @@ class Machine:
         is_edited = self.record is not None and self.record.adoption != self.adoption
         if not self.adoption or is_edited or self.dropped_settings or self.has_lost_disks:
             return False
-        return all(each.field.startswith(("host", "storage", "disk")) for each in self.differences)
+        return all(each.field.startswith(("host", "storage", "disk", "pool")) for each in self.differences)
 
     @property
     def reruns_cloud_init(self) -> bool:
         edited = not self.record or self.record.network != self.wanted.network
         return edited or any(CLOUD_INIT.fullmatch(each.field) for each in self.differences)
+
+    @property
+    def sends_account(self) -> bool:
+        """Whether the provider gets the file's user and keys. With any cloud-init edit it sends those that it knows."""
+        if self.fate is Fate.ADOPT:
+            return False
+        return not self.record or (self.renews_seed and (self.reruns_cloud_init or "initialization" in self.vm.extra))
+
+    @property
+    def new_pool(self) -> str | None:
+        return next((each.declared for each in self.differences if each.field == "pool"), None)
+
+    @property
+    def hands_on_its_id(self) -> bool:
+        """Whether the VM is replaced under its id, which must then stay in Proxmox's backup jobs."""
+        is_same = self.fate is Fate.REPLACE and self.record and self.record.vm_id == self.wanted.vm_id
+        return bool(is_same and not self.vm.extra.get("purge_on_destroy"))
+
+    @property
+    def has_left(self) -> bool:
+        """Whether an earlier update took the node out, and left its VM for this one to replace."""
+        return bool(self.hands_on_its_id and self.tracked and not self.tracked.purges)
 
     @property
     def vm(self) -> Vm:
@@ -99,6 +126,11 @@ class Machine:
         if self.record and self.staying:
             return self.record.boot
         return (self.basis and self.basis.boot_slot) or "scsi0"
+
+    @property
+    def boot_order(self) -> list[str]:
+        found = self.staying.boot_order if self.adoption and self.staying else [self.boot_slot]
+        return list(self.vm.extra.get("boot_orders") or found)
 
     @property
     def carried(self) -> list[str]:
@@ -136,8 +168,9 @@ class Machine:
         live = self.staying
         if not live or not live.guest.running or self.adoption:
             return {}
-        drifted = any(needs_restart(each.field) for each in self.differences)
-        return self.growth if drifted or not self.record or self.record.restart != self.wanted.restart else {}
+        drifted = any(needs_restart(each.field) for each in self.differences) or live.boot_order != self.boot_order
+        is_edited = not self.record or self.record.restart != self.wanted.restart or self.sends_account
+        return self.growth if drifted or is_edited else {}
 
     @property
     def dropped_settings(self) -> list[str]:

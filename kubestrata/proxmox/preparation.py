@@ -1,6 +1,9 @@
-"""The checks and the few writes that must come just before the provider's own."""
+"""The checks and the few writes that must come just before or after the provider's own."""
+
+from urllib.parse import quote
 
 from kubestrata.base.errors import Refused
+from kubestrata.proxmox import obstacles
 from kubestrata.proxmox.adoption import disk_changes
 from kubestrata.proxmox.api import ProxmoxApi
 from kubestrata.proxmox.datacenter import Datacenter
@@ -21,12 +24,58 @@ def before_create(api: ProxmoxApi, machine: Machine) -> None:
         raise Refused(f"the id {vm_id} of {name} is taken. Run `up` again to learn by what.")
 
 
+def after_create(api: ProxmoxApi, machine: Machine) -> None:
+    """Gives a new VM what the provider cannot be relied on for, and only then starts it."""
+    path = f"/nodes/{machine.host}/qemu/{machine.wanted.vm_id}"
+    tags = {"tags": ";".join(sorted(set(machine.vm.tags)))} if machine.vm.tags else {}
+    # In one request with a new CD drive, Proxmox may write the template's boot order over ours.
+    api.write("PUT", f"{path}/config", boot=f"order={';'.join(machine.boot_order)}", **tags)
+    api.write("POST", f"{path}/status/start")
+
+
+def after_update(api: ProxmoxApi, machine: Machine) -> None:
+    """Takes a CD drive out of the boot order again, where Proxmox puts it whenever the drive is changed."""
+    if machine.boot_order and _now(api, machine).boot_order != machine.boot_order:
+        assert machine.live
+        api.write("PUT", f"{machine.live.guest.path}/config", boot=f"order={';'.join(machine.boot_order)}")
+
+
+def change_pool(api: ProxmoxApi, machine: Machine) -> None:
+    """Moves the VM in one request. The provider takes it out first, and a pool's token then has no right to it."""
+    assert machine.new_pool
+    api.write("PUT", "/pools", poolid=machine.new_pool, vms=machine.wanted.vm_id, **{"allow-move": 1})
+
+
+def change_seed(api: ProxmoxApi, machine: Machine) -> None:
+    """The provider would ask for a restart, and cannot reach the seed of an adopted VM without its address."""
+    form: dict[str, str] = {}
+    for change in machine.seed_changes:
+        if change.field == "keys":
+            form |= {"sshkeys": quote("\n".join(change.new), safe="")} if change.new else {"delete": "sshkeys"}
+        else:
+            form["ciupgrade"] = "0"
+    # The drive stays as it is. Proxmox writes it anew at each start, and until then the guest's instance goes on.
+    api.write("PUT", f"{_unlocked(api, machine)}/config", **form)
+
+
+def _now(api: ProxmoxApi, machine: Machine) -> LiveVm:
+    assert machine.live
+    return LiveVm(machine.live.guest, api.get(f"{machine.live.guest.path}/config"))
+
+
+def _unlocked(api: ProxmoxApi, machine: Machine) -> str:
+    """Returns the VM's path. Refuses if a task, such as a backup, has locked the VM since the survey."""
+    live = _now(api, machine)
+    if reasons := list(obstacles.to_a_change(machine.node.name, live)):
+        raise Refused(*reasons)
+    return live.guest.path
+
+
 def change_disks(api: ProxmoxApi, machine: Machine) -> None:
     """Adds and grows the disks of an adopted VM, and sets their backup flags, directly through the API."""
-    assert machine.live
-    path = machine.live.guest.path
+    path = _unlocked(api, machine)
     for slot, change in disk_changes(machine).items():
-        disk = LiveVm(machine.live.guest, api.get(f"{path}/config")).disks.get(slot)
+        disk = _now(api, machine).disks.get(slot)
         if "backup" in change:
             drive = dict(disk.options) if disk else {"file": f"{change['storage']}:{change['size']}", "discard": "on"}
             drive["backup"] = str(int(change["backup"]))
@@ -36,8 +85,7 @@ def change_disks(api: ProxmoxApi, machine: Machine) -> None:
 
 
 def before_update(api: ProxmoxApi, machine: Machine) -> None:
-    assert machine.live
-    path = machine.live.guest.path
+    path = _unlocked(api, machine)
     for slot, size in machine.early_growth.items():
         api.write("PUT", f"{path}/resize", disk=slot, size=f"{size}G")
     if machine.dropped_settings:

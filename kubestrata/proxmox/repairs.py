@@ -22,6 +22,9 @@ def advice(difference: SettingDifference, vm_id: int, boot: str) -> str:
     field, declared, live = difference.field, difference.declared, difference.live
     slot = field.split(".")[1] if field.startswith("disks.") else boot
     is_size = field == settings.size_field(slot, boot)
+    if field == "running" and isinstance(live, str):
+        cause = {"io-error": "Its storage is full or failing. Mend that, then run", "paused": "Run"}.get(live)
+        return f"{cause}: qm resume {vm_id}" if cause else f"Look at its console, then run: qm stop {vm_id}"
     if field == "host":
         return f"Migrate it back with: qm migrate {vm_id} {declared} --online. Or declare host: {live}."
     if live is None and (is_size or is_place(field) or field == f"disks.{slot}"):

@@ -3,14 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kubestrata.base.data import dig
 from kubestrata.base.errors import Refused
+from kubestrata.proxmox import obstacles, root_only
 from kubestrata.proxmox.datacenter import Datacenter
 from kubestrata.proxmox.guests import Guest, LiveVm
 from kubestrata.spec.base import nearest
 from kubestrata.spec.vms.keys import Image, Vm
+from kubestrata.spec.vms.setting import is_on
 
 CDROM_SLOT = "ide0"
 CLOUD_INIT_SLOT = "ide2"
+_LOST_TO_A_SNIPPET = {"user": "user and keys", "network": "address", "meta": "later network settings"}
 
 
 @dataclass(frozen=True)
@@ -45,11 +49,19 @@ def find_source(datacenter: Datacenter, vm: Vm, host: str) -> Source:
         template = datacenter.vm(_find_template(datacenter, vm, host))
     except Refused as refusal:
         raise Refused(*reasons, *refusal.reasons) from None
-    _refuse([*reasons, *_template_faults(template, vm)])
+    reasons += [*_template_faults(template, vm), *_inherited_faults(template, vm), *root_only.in_template(template)]
+    _refuse([*reasons, *obstacles.to_a_change(f"the template {template.guest.id}", template)])
     home = template.guest.host
     if home == host:
         return Clone(template, vm.storage)
     there = datacenter.storages(home)
+    for slot, volume in template.volumes.items():
+        storage = there.get(volume.partition(":")[0])
+        if ":iso/" in volume and storage and not storage.shared:
+            raise Refused(
+                f"the template {template.guest.id} has {volume} in its CD drive, so its clones cannot move to {host}. "
+                f"Run: qm set {template.guest.id} --{slot} none,media=cdrom"
+            )
     if all(disk.storage in there and there[disk.storage].shared for disk in template.disks.values()):
         # Proxmox clones to another host only onto shared storage.
         return Clone(template, vm.storage if datacenter.storages(host)[vm.storage].shared else None)
@@ -85,19 +97,30 @@ def _storage_faults(datacenter: Datacenter, host: str, name: str, content: str) 
         yield f"the storage {name} lacks the content type {content}. Run: pvesm set {name} --content {wanted}"
 
 
+def templates_for(datacenter: Datacenter, wanted: str, host: str) -> list[Guest]:
+    """The templates of this name or id that the token may see. If the host has any, only those."""
+    found = [guest for guest in _named(datacenter, wanted) if guest.is_template]
+    return [guest for guest in found if guest.host == host] or found
+
+
+def _named(datacenter: Datacenter, wanted: str) -> list[Guest]:
+    """The cluster's list knows a new VM only by its id at first, and a new template as the VM that it was."""
+    rows = (row for row in datacenter.guests.values() if not row.is_container)
+    rows = (row for row in rows if not row.name or wanted in (row.name, str(row.id)))
+    guests = (datacenter.vm(row).guest if datacenter.is_online(row.host) else row for row in rows)
+    return [guest for guest in guests if wanted in (guest.name, str(guest.id))]
+
+
 def _find_template(datacenter: Datacenter, vm: Vm, host: str) -> Guest:
     wanted = vm.template.get(host) if isinstance(vm.template, dict) else vm.template
     if wanted is None:
         raise Refused(f"template names none for the host {host}. Add one.")
-    guests = [guest for guest in datacenter.guests.values() if not guest.is_container]
-    named = [guest for guest in guests if wanted in (guest.name, str(guest.id))]
-    found = [guest for guest in named if guest.is_template]
-    if named and not found:
+    found = templates_for(datacenter, wanted, host)
+    if not found and (named := _named(datacenter, wanted)):
         raise Refused(f"{wanted} is a VM, not a template. Convert it with: qm template {named[0].id}")
     if not found:
-        hint = nearest(wanted, (guest.name for guest in guests if guest.is_template))
+        hint = nearest(wanted, (guest.name for guest in datacenter.guests.values() if guest.is_template))
         raise Refused(f"there is no template {wanted} that the token may see. Create it, or use image.{hint}")
-    found = [guest for guest in found if guest.host == host] or found
     if len(found) > 1:
         ids = ", ".join(f"{guest.id} on {guest.host}" for guest in found)
         raise Refused(f"several templates are named {wanted}: {ids}. Keep one on {host}, or give an id.")
@@ -117,3 +140,22 @@ def _template_faults(template: LiveVm, vm: Vm) -> Iterator[str]:
             yield f"{size}Gi is less than {slot} of {name}, and disks only grow. Declare {key}: {least}Gi or more."
     if vm.bios == "seabios" and template.config.get("bios") == "ovmf":
         yield f"{name} boots with UEFI. Remove bios, or set it to ovmf."
+
+
+def _inherited_faults(template: LiveVm, vm: Vm) -> Iterator[str]:
+    """Yields what a clone would inherit and the provider could not undo."""
+    name, change = f"the template {template.guest.id}", f"qm set {template.guest.id}"
+    if is_on(template.config.get("protection")):
+        yield f"{name} is protected, so its clones could be neither set up nor deleted. Run: {change} --protection 0"
+    for slot in (slot for slot, volume in template.volumes.items() if volume == "cdrom"):
+        yield f"{name} has the host's own CD drive as {slot}. Run: {change} --{slot} none,media=cdrom"
+    # A snippet that the file names replaces all of the template's.
+    kinds = ("vendor", *_LOST_TO_A_SNIPPET)
+    if vm.vendor_data or any(dig(vm.extra, "initialization", f"{kind}_data_file_id") for kind in kinds):
+        return
+    for kind in (kind for kind in _LOST_TO_A_SNIPPET if kind in template.snippets):
+        yield (
+            f"{name} has the cloud-init snippet {kind}={template.snippets[kind]}, so its clones would not get their "
+            f"{_LOST_TO_A_SNIPPET[kind]}. Name a snippet as vendor_data, which replaces it, or run: "
+            f"{change} --delete cicustom"
+        )

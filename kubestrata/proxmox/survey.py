@@ -1,30 +1,28 @@
 """Compares the declared VMs with state and with Proxmox, and decides each one's fate. Changes nothing."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kubestrata.base.console import say
 from kubestrata.base.errors import Refused
 from kubestrata.base.secrets import Secrets
 from kubestrata.base.state import Snapshot
-from kubestrata.proxmox import adoption, guards, losses
+from kubestrata.proxmox import adoption, guards, losses, obstacles, root_only
 from kubestrata.proxmox.api import ProxmoxApi
-from kubestrata.proxmox.datacenter import Datacenter
+from kubestrata.proxmox.datacenter import FORGET, Datacenter
 from kubestrata.proxmox.guests import LiveVm
 from kubestrata.proxmox.inputs import vm_inputs
 from kubestrata.proxmox.machine import Fate, Machine
 from kubestrata.proxmox.placement import on_host, place, quorum_warnings
 from kubestrata.proxmox.repairs import reconcile
 from kubestrata.proxmox.saved import Adoption, SavedVms, VmRecord
+from kubestrata.proxmox.seed import with_seed
 from kubestrata.proxmox.sources import Clone, find_source
 from kubestrata.spec.cluster import Cluster
 from kubestrata.spec.drift import Ignore, rules_for
 from kubestrata.spec.load import Spec
 from kubestrata.spec.nodes import Node
-from kubestrata.spec.vms.setting import options
-
-_FORGET = "`pulumi stack --show-urns` and `pulumi state delete --target-dependents URN`"
 
 
 @dataclass
@@ -50,7 +48,9 @@ class Surveyor:
         result = VmSurvey()
         found = self._find_all(nodes, result)
         result.going |= {name: each.live for name, each in found.items() if each.live and each.fate is Fate.REPLACE}
-        result.refusals += losses.refusals(result.going, self.memory, self.cluster)
+        redone = {name: each.live for name, each in found.items() if each.live and each.fate is Fate.REDO}
+        handed_on = [name for name, each in found.items() if each.hands_on_its_id]
+        result.refusals += self.deletion_refusals(result.going | redone, handed_on)
         hosts = place(nodes, {name: machine.host for name, machine in found.items() if machine.host})
         for name, machine in found.items():
             try:
@@ -58,6 +58,7 @@ class Surveyor:
             except Refused as refusal:
                 result.refusals += refusal.reasons
         for name, machine in result.machines.items():
+            result.refusals += root_only.in_extra(machine.vm, machine.staying)
             if machine.is_being_adopted:
                 result.refusals += adoption.refusals(
                     machine, vm_inputs(machine, self.cluster.ssh, None), self.datacenter
@@ -65,7 +66,7 @@ class Surveyor:
                 continue
             result.refusals += guards.refusals(machine)
             result.warnings += guards.warnings(machine)
-            if machine.live and machine.fate is Fate.REPLACE:
+            if machine.live and machine.fate is Fate.REPLACE and not machine.has_left:
                 hosts[name] = machine.live.guest.host  # it keeps its zone until it is replaced
         nodes = [result.machines[node.name].node if node.name in result.machines else node for node in nodes]
         # A new zone label would change where pods and volumes may go.
@@ -77,12 +78,22 @@ class Surveyor:
         result.refusals = list(dict.fromkeys(result.refusals))
         return result
 
+    def deletion_refusals(self, going: Mapping[str, LiveVm], handed_on: Collection[str] = ()) -> Iterator[str]:
+        """`handed_on` are the nodes whose next VM has the same id."""
+        yield from losses.refusals(going, self.memory, self.cluster)
+        for name, live in going.items():
+            tracked = self.memory.tracked.get(name)
+            purging = bool(tracked and tracked.purges and name not in handed_on)
+            yield from obstacles.to_a_deletion(self.datacenter, name, live, purging=purging)
+
     def _find_all(self, nodes: Sequence[Node], result: VmSurvey) -> dict[str, Machine]:
         declared = {node.name: node for node in nodes}
         found = {}
-        for name in {**declared, **self.memory.tracked}:
-            node = declared.get(name)
+        for name in {**declared, **self.memory.tracked, **self.memory.records}:
+            node, record = declared.get(name), self.memory.records.get(name)
             try:
+                if record and not (node and node.vm and node.vm.id == record.vm_id):
+                    self.require_tracked(name)
                 if node and node.vm:
                     found[name] = self._find(node)
                 elif name in self.memory.tracked and (live := self._departing(name, node)):
@@ -146,11 +157,11 @@ class Surveyor:
     def _adoptable(self, vm_id: int) -> LiveVm | None:
         """Returns the VM with this id if no stack made it. A later comparison decides whether it is the node's."""
         guest = self.datacenter.guests.get(vm_id) if self.cluster.adopted else None
-        if not guest or guest.is_container or guest.is_template or not self.datacenter.is_online(guest.host):
+        if not guest or guest.is_container or not self.datacenter.is_online(guest.host):
             return None
         live = self.datacenter.vm(guest)
-        is_unfinished = live.config.get("lock") in ("clone", "create")
-        return None if is_unfinished or adoption.bears_a_mark(live.config.get("description", "")) else live
+        is_unfit = live.guest.is_template or live.config.get("lock") in ("clone", "create")
+        return None if is_unfit or adoption.bears_a_mark(live.config.get("description", "")) else live
 
     def _compared(self, machine: Machine) -> Machine:
         live = machine.staying
@@ -158,7 +169,7 @@ class Surveyor:
             now = replace(found, extra=json.dumps(machine.vm.extra, sort_keys=True))
             machine = replace(machine, wanted=replace(machine.wanted, adoption=now))
         in_effect = self.datacenter.upcoming_and_in_effect(live.guest)[1] if live and live.guest.running else None
-        return reconcile(machine, self.cluster, in_effect)
+        return with_seed(reconcile(machine, self.cluster, in_effect), self.cluster.ssh)
 
     def _with_source(self, machine: Machine) -> Machine:
         if machine.staying:
@@ -175,22 +186,35 @@ class Surveyor:
                 )
         return replace(machine, source=source)
 
+    def require_tracked(self, name: str) -> None:
+        """Refuses to forget a node whose VM the engine would leave running. A refresh drops one that it may not see."""
+        guest = None if name in self.memory.tracked else self.datacenter.find(name, self.memory.records[name].vm_id)
+        if not guest or guest.is_container or not self.datacenter.is_online(guest.host):
+            return
+        if self.memory.is_own(self.datacenter.vm(guest), name):
+            raise Refused(
+                f"{name} (VM {guest.id}) is still in Proxmox, but state has lost vm/{name} and would not delete it. "
+                f"Run `up` with the node declared as it was, which takes the VM back. To leave the VM running, drop "
+                f"machine/{name} from state with {FORGET}."
+            )
+
     def tracked_vm(self, name: str) -> LiveVm | None:
         """The VM that state holds for the node, which the engine would change or delete."""
         tracked = self.memory.tracked.get(name)
-        guest = tracked and self.datacenter.guests.get(tracked.vm_id)
+        guest = tracked and self.datacenter.find(name, tracked.vm_id)
         if not tracked or not guest:
             return None
         if not self.datacenter.is_online(guest.host):
             raise Refused(
                 f"{name} is on the Proxmox host {guest.host}, which is offline. Bring it back or let HA recover the "
-                f"VM. If the host is lost, remove the node and drop vm/{name} from state with {_FORGET}."
+                f"VM. If the host is lost, remove the node and drop vm/{name} from state with {FORGET}."
             )
         live = None if guest.is_container else self.datacenter.vm(guest)
         if not live or not self.memory.is_own(live, name):
+            other = (live.guest if live else guest).name or "another VM"
             raise Refused(
-                f"VM {guest.id} is now {guest.name or 'another VM'}, not the {name} that this stack made. Drop "
-                f"vm/{name} from state with {_FORGET}; then remove the node, or give it a new id and generation."
+                f"VM {guest.id} is now {other}, not the {name} that this stack made. Drop "
+                f"vm/{name} from state with {FORGET}; then remove the node, or give it a new id and generation."
             )
         return live
 
@@ -227,18 +251,18 @@ class Surveyor:
 
 def _is_adopted(machine: Machine) -> bool:
     """Returns whether the node's live VM is an adopted one, even if that VM is waiting to be replaced."""
-    return bool(machine.adoption or (machine.live and machine.record and machine.record.adoption))
+    return bool(
+        machine.adoption or (machine.live and machine.record and machine.record.adoption and not machine.has_left)
+    )
 
 
 def _adoption(live: LiveVm, node: Node) -> Adoption:
-    has_drive = any("cloudinit" in str(value) for key, value in live.config.items() if key != "description")
-    overridden = "network" in options(live.config.get("cicustom", ""), "")
     is_static = bool(live.addresses if node.vm and node.vm.network.address else live.address)
-    return Adoption(live.identity, has_drive and is_static and not overridden, "")
+    return Adoption(live.identity, live.has_cloud_init and is_static and "network" not in live.snippets, "")
 
 
 def require_deletable(spec: Spec, secrets: Secrets, saved: Snapshot, only: str | None = None) -> None:
-    """Refuses to delete the VMs in state, or `only` one, if an id now belongs to another VM or data would be lost."""
+    """Refuses to delete the VMs in state, or `only` one, if one cannot be seen or deleted, or has data."""
     memory = SavedVms.read(saved)
     if not spec.cluster.proxmox:
         if memory.tracked:
@@ -248,6 +272,8 @@ def require_deletable(spec: Spec, secrets: Secrets, saved: Snapshot, only: str |
         return
     with ProxmoxApi.of(spec, secrets) as api:
         surveyor = Surveyor(Datacenter(api), spec.cluster, memory, say)
+        for name in memory.records if only is None else ():
+            surveyor.require_tracked(name)
         going = {name: live for name in memory.tracked if only in (None, name) and (live := surveyor.tracked_vm(name))}
-    if reasons := list(losses.refusals(going, memory, spec.cluster)):
-        raise Refused(*reasons)
+        if reasons := list(surveyor.deletion_refusals(going)):
+            raise Refused(*reasons)

@@ -32,12 +32,18 @@ def vm_changes(stack: str, survey: "VmSurvey") -> Iterator[Change]:
                 if old.get(field) != new
             ]
             yield Change(stack, f"vm/{name}", "replace" if name in survey.going else "create", diff=tuple(diff))
-        elif diff := [
+            continue
+        diff = [
             FieldChange(each.field, each.live, each.declared)
             for each in machine.differences
             if not advice(each, machine.wanted.vm_id, machine.boot_slot)
-        ]:
-            yield Change(stack, f"vm/{name}", "update", diff=tuple(diff))
+        ]
+        parts = {
+            "vm": [each for each in diff if each.field != "pool"],
+            "pool": [each for each in diff if each.field == "pool"],
+            "seed": list(machine.seed_changes),
+        }
+        yield from (Change(stack, f"{kind}/{name}", "update", diff=tuple(part)) for kind, part in parts.items() if part)
 
 
 def command_change(stack: str, current: ClusterState, desired: ClusterState) -> Iterator[Change]:

@@ -51,6 +51,7 @@ def test_every_vm_of_the_prod_example(lab, pve):
                 "interface": "ide2",
                 "datastoreId": "local-lvm",
                 "ipConfigs": [{"ipv4": {"address": f"192.0.2.{octet}/24", "gateway": "192.0.2.1"}}],
+                "upgrade": False,
                 "dns": {"servers": ["192.0.2.1"], "domain": ""},
                 "userAccount": {"username": "ubuntu", "keys": [(EXAMPLES / "keys/ops.pub").read_text().strip()]},
             },
@@ -61,6 +62,7 @@ def test_every_vm_of_the_prod_example(lab, pve):
             "hostpcis": [],
             "tags": [],
             "onBoot": True,
+            "started": False,
             "rebootAfterUpdate": False,
             "stopOnDestroy": True,
         }
@@ -208,7 +210,7 @@ def test_nodes_that_wait_for_their_replacement_stay_as_they_are(lab, pve):
     del pve.guests[203]
     lab.edit({"node_pools.web.generation": 2, "node_pools.web.vm.disk": 8})
     run = declare(lab, saved, absent=["web-1"], held=["web-2", "web-3"])
-    assert [name for name in run.inputs if name.startswith("vm/")] == ["vm/web-2"]
+    assert [name for name in run.inputs if name.startswith("vm/")] == ["vm/web-2", "vm/web-1"]
     assert list(run.requests["vm/web-2"].ignoreChanges) == ["*"]
     assert [run.saved[f"machine/web-{n}"].outputs["record"]["generation"] for n in (2, 3)] == [1, 1]
 

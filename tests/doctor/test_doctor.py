@@ -11,6 +11,7 @@ from kubestrata.doctor.ssh import check_ssh
 from kubestrata.proxmox.privileges import ROLES
 from kubestrata.proxmox.saved import SavedVms
 from tests.proxmox.lab import IMAGE, KEY
+from tests.proxmox.mocks import apply
 from tests.proxmox.simulator import serve
 from tests.proxmox.simulator.model import GIB
 from tests.support.sshd import Hosts
@@ -49,8 +50,9 @@ TROUBLES = {
     "bridge": ({"proxmox.network.bridge": "vmbr7"}, None, "FAIL  bridge: pve1 has no vmbr7 .* vmbr0, vmbr1"),
     "pool": ({"proxmox.pool": "k8s"}, None, "FAIL  pool: .*\n +pvesh create /pools --poolid k8s"),
     "pci": ({"proxmox.pci.hostpci0.mapping": "gpu"}, lambda pve: pve.mappings.update(gpu=["pve2"]), "FAIL  pci: "),
-    "snippet": ({"proxmox.vendor_data": "local:snippets/v.yaml"}, None, "warn  vendor_data: "),
+    "snippet": ({"proxmox.vendor_data": "local:snippets/v.yaml"}, None, "FAIL  snippet: pve1 has no local:snip"),
     "cores": ({"proxmox.cores": 64}, None, "FAIL  capacity: web-1 cannot start with 64 cores: pve1 has 32"),
+    "sockets": ({"proxmox.extra.cpu.sockets": 17}, None, "FAIL  capacity: web-1 cannot start with 34 cores"),
     "memory": ({}, lambda pve: setattr(pve.hosts["pve1"], "memory", 3 * GIB), "FAIL  capacity: pve1 needs 4.0 GiB"),
     "thin": ({"proxmox.disk": "9Ti"}, None, "warn  storage: local-lvm on pve1 needs 9216 GiB"),
     "thick": ({"proxmox.disk": "9Ti"}, thick, "FAIL  storage: local-lvm on pve1 needs 9216 GiB"),
@@ -76,17 +78,46 @@ def test_a_certificate_near_its_end_and_a_server_that_is_down(lab, pve, tmp_path
     assert [trouble[:34] for trouble in troubles(findings(lab))] == ["FAIL  api: Proxmox does not answer"]
 
 
-@pytest.mark.parametrize("vm", [{}, {"pool": "k8s", "network": {"vlan": 7, "bridge": "vmbr1"}}, {"image": IMAGE}])
-def test_the_printed_commands_grant_all_that_is_missing(lab, pve, vm):
+EVERYWHERE = {"/storage/local-lvm": {"PVEDatastoreUser"}, "/sdn/zones/localnetwork/vmbr0": {"PVESDNUser"}}
+IN_A_POOL = {"/pool/k8s": {"KubestrataVM", "PVEPoolUser"}}
+TEMPLATE = {"/vms/9000": {"KubestrataTemplate"}}
+LEAST = {
+    "plain": ({}, {"/vms": {"KubestrataVM"}, **TEMPLATE}),
+    "other host": ({"host": "pve2"}, {"/vms": {"KubestrataVM", "KubestrataMigrate"}, **TEMPLATE}),
+    "pool": ({"pool": "k8s", "vendor_data": "local:snippets/v.yaml"}, IN_A_POOL | TEMPLATE),
+    "image": (
+        {"pool": "k8s", "image": IMAGE, "tags": ["a"], "extra": {"startup": {"order": 1}}},
+        {"/storage/local": {"KubestrataImages"}, "/nodes/pve1": {"KubestrataDownload"}, "/": {"KubestrataStartup"}}
+        | IN_A_POOL,
+    ),
+    "template's devices": (
+        {"pool": "k8s", "template": 9001},
+        {"/sdn/zones/localnetwork/vmbr1": {"PVESDNUser"}, "/mapping/pci/gpu": {"PVEMappingUser"}}
+        | {"/vms/9001": {"KubestrataTemplate"}, **IN_A_POOL},
+    ),
+}
+
+
+@pytest.mark.parametrize(("vm", "grants"), LEAST.values(), ids=LEAST)
+def test_the_printed_commands_grant_what_is_missing_and_no_more(lab, pve, vm, grants):
     pve.pools.add("k8s")
+    pve.add_template(9001, "gpu", net1="virtio=BC:24:11:00:00:01,bridge=vmbr1", hostpci0="mapping=gpu")
     pve.access.entries.clear()
-    lab.pool("web", 2, vm=vm)
-    for _ in range(2):  # what a template needs shows only once the token may see it
-        for finding in findings(lab):
-            if finding.subject == "privileges" and finding.command:
-                pve.access.pveum(finding.command)
-    assert [finding for finding in findings(lab) if finding.status == "FAIL"] == []
-    assert "/" not in pve.access.entries
+    lab.pool("web", 1, vm=vm)
+    assert lab.grant_what_doctor_asks(pve) == []
+    assert pve.access.entries == EVERYWHERE | grants
+    assert "Sys.Modify" not in pve.access.privileges("/nodes/pve2")
+    assert not [each for each in findings(lab) if each.subject == "snippet" and each.status != "ok"]
+
+
+def test_a_grant_on_the_vm_itself_does_not_serve_its_successor(lab, pve):
+    lab.pool("web", 1)
+    saved = apply(lab, pve)
+    pve.access.entries.clear()
+    pve.access.pveum(lab.command("/vms/201", "KubestrataVM"))
+    assert (lab.grant_what_doctor_asks(pve, saved), "/vms" in pve.access.entries) == ([], False)
+    lab.edit({"nodes.web-1.generation": 2})
+    assert (lab.grant_what_doctor_asks(pve, saved), pve.access.entries["/vms"]) == ([], {"KubestrataVM"})
 
 
 def test_a_missing_privilege_is_named_with_its_line(lab, pve):

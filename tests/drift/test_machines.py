@@ -132,7 +132,9 @@ def test_other_spellings_and_others_settings_are_no_drift(lab, pve, saved):
     lab.edit({"node_pools.web.vm.cores": 4, "node_pools.web.count": 3})  # not applied yet
     pve.exchanges.clear()
     assert observe(lab, saved) == []
-    assert sorted(one.route.rpartition("/")[2] for one in pve.exchanges) == ["pending", "pending", "resources"]
+    assert sorted(one.route.rpartition("/")[2] for one in pve.exchanges) == ["current"] * 2 + ["pending"] * 2 + [
+        "resources"
+    ]
 
 
 def test_a_change_counts_while_it_or_its_undoing_waits_for_a_restart(lab, pve, saved):
@@ -149,6 +151,27 @@ def test_a_change_counts_while_it_or_its_undoing_waits_for_a_restart(lab, pve, s
 
     guest.config["memory"] = guest.pending.pop("memory")
     assert not restarts(lab, repaired.saved, declare(lab, repaired.saved))
+
+
+@pytest.mark.parametrize(
+    ("state", "lock", "found"),
+    [
+        ("paused", None, "paused"),
+        ("io-error", None, "io-error"),
+        ("io-error", "backup", "io-error"),
+        ("paused", "migrate", None),
+        ("prelaunch", "backup", False),
+    ],
+)
+def test_a_vm_whose_process_is_there_and_does_not_run_it(lab, pve, saved, state, lock, found):
+    pve.lag()
+    pve.guests[201].halted = state
+    change(pve, **{"lock": lock} if lock else {})
+    findings = observe(lab, saved)
+    assert brief(findings) == ([] if found is None else [("running", True, found, not found)])
+    if found:
+        assert findings[0].advice.endswith("qm resume 201")
+        assert declare(lab, saved).warnings == [f"web-1 does not run ({state}), and stays so. {findings[0].advice}"]
 
 
 def test_a_move_stays_a_finding_until_the_file_has_it(lab, pve, saved):

@@ -19,12 +19,11 @@ from kubestrata.lifecycle.declared import declared_state
 from kubestrata.lifecycle.record import ClusterRecord
 from kubestrata.proxmox.connection import trust_variables
 from kubestrata.proxmox.machine import Fate
-from kubestrata.proxmox.saved import SavedVms
 from kubestrata.spec.load import load
 from kubestrata.spec.project import Project
 from kubestrata.toolchain import makers_plugin
 from kubestrata.updates.cluster import decide
-from kubestrata.updates.machines import survey_vms
+from kubestrata.updates.machines import saved_vms, survey_vms
 from kubestrata.updates.situation import Situation
 from tests.lifecycle.released.world import SECRETS, STATE, world
 from tests.lifecycle.states import steps
@@ -129,7 +128,7 @@ def test_the_program_keeps_the_vms_and_their_record_without_the_plugin_too(relea
         assert {name: (each.fate, each.differences) for name, each in survey.machines.items()} == dict.fromkeys(
             ("m1", "w1", "old"), (Fate.KEEP, ())
         )
-        assert {name: each.wanted for name, each in survey.machines.items()} == SavedVms.read(saved).records
+        assert {name: each.wanted for name, each in survey.machines.items()} == saved_vms(saved).records
         assert (decision.is_new, said, rec.pve.writes) == (False, [], [])
 
 

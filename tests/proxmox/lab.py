@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address
 
 from kubestrata.base.secrets import PROXMOX_TOKEN, Secrets
+from kubestrata.doctor.proxmox import check_proxmox
 from kubestrata.proxmox.api import ProxmoxApi
 from kubestrata.proxmox.connection import ProxmoxConnection
 from kubestrata.proxmox.datacenter import Datacenter
+from kubestrata.proxmox.privileges import Grant
+from kubestrata.proxmox.saved import SavedVms
 from kubestrata.spec.load import load_file
 from tests.support.project import Site
+from tests.support.state import snapshot
 
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB first@example.net"
 OTHER_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAICAgICAgICAgICAgICAgICAgICAgICAgICAgICAgIC second@example.net"
@@ -72,7 +76,7 @@ class Lab:
         with self.api() as api:
             datacenter = Datacenter(api)
             ours = (guest for guest in datacenter.guests.values() if 0 <= guest.id - self.first_id < 10)
-            return {guest.name: datacenter.vm(guest) for guest in ours}
+            return {vm.guest.name: vm for vm in map(datacenter.vm, ours)}
 
     def lives(self):
         """A new VM has another MAC address, and a restarted one another process."""
@@ -90,7 +94,16 @@ class Lab:
         """The plan's changed fields by address, or the action where there are none."""
         return {change["address"]: change["fields"] or change["action"] for change in self.site.plan()["changes"]}
 
-    def grant_what_doctor_asks(self, pve):
-        for line in self.site.run("doctor", code=1).stdout.splitlines():
-            if line.strip().startswith("pveum"):
-                pve.access.pveum(line.strip())
+    def command(self, path, role):
+        return Grant(path, role).command(self.token.rpartition("=")[0])
+
+    def grant_what_doctor_asks(self, pve, saved=None, template=9000):
+        """Runs each line as an administrator would, until there is none. Returns the checks that still fail."""
+        for _ in range(3):  # what a template needs shows only once the token may see it
+            found = check_proxmox(self.spec, self.secrets, SavedVms.read(snapshot(saved or {})))
+            failures = [each for each in found if each.status == "FAIL"]
+            if not (lines := [each.command for each in failures if each.subject == "privileges"]):
+                break
+            for line in lines:
+                pve.access.pveum(line.replace("/vms/ID", f"/vms/{template}"))
+        return failures

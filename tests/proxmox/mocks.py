@@ -6,6 +6,7 @@ import logging
 import os
 from dataclasses import dataclass, field
 from unittest import mock
+from urllib.parse import quote
 
 import pulumi
 from pulumi.runtime import mocks, rpc
@@ -14,6 +15,7 @@ from components.machines import Machines
 from kubestrata.proxmox.connection import trust_variables
 from kubestrata.spec.project import Project
 from kubestrata.updates.machines import survey_vms
+from kubestrata.updates.values import vm_changes
 from stacks.context import Context
 from tests.proxmox.simulator.config import new_mac
 from tests.support.state import resource, snapshot
@@ -31,6 +33,8 @@ class Run:
     nodes: dict = field(default_factory=dict)
     warnings: list = field(default_factory=list)
     hooks: dict = field(default_factory=dict)
+    changes: dict = field(default_factory=dict)
+    """The values that the plan shows, by address."""
 
     def after(self, name):
         return [urn.rpartition("::")[2] for urn in self.requests[name].dependencies if "::vm/" in urn]
@@ -83,6 +87,7 @@ def declare(lab, saved=None, *, absent=(), held=(), environment=None):
         ctx = Context(Project(lab.site.root), spec, lab.secrets, snapshot(saved or {}), pulumi.log, is_preview=False)
         survey = survey_vms(ctx)
         run.nodes = {node.name: node for node in (survey or spec).nodes}
+        run.changes = {each.address: list(each.diff) for each in vm_changes("lab", survey)} if survey else {}
         Machines(ctx, survey, [name for name in run.nodes if name not in absent], held)
 
     def in_own_loop():
@@ -119,6 +124,8 @@ def apply(lab, pve):
                 "memory": str(int(vm["memory"]["dedicated"])),
                 "boot": f"order={vm['bootOrders'][0]}",
                 "ide2": f"{seed['datastoreId']}:vm-{vm_id}-cloudinit,media=cdrom",
+                "sshkeys": quote("\n".join(seed["userAccount"]["keys"]), safe=""),
+                "ciupgrade": int(seed["upgrade"]),
             }
             for n, ip in enumerate(seed["ipConfigs"]):
                 config[f"ipconfig{n}"] = _options(ip["ipv4"], gw="gateway", ip="address")

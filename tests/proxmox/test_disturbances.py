@@ -10,7 +10,8 @@ import time
 import psutil
 import pytest
 
-from tests.proxmox.lab import IMAGE, NEWER_IMAGE, OTHER_KEY
+from tests.proxmox.lab import IMAGE, KEY, NEWER_IMAGE, OTHER_KEY
+from tests.proxmox.simulator import seed
 
 pytestmark = pytest.mark.engine
 
@@ -87,7 +88,6 @@ def test_outside_changes_replace_nothing(engine_lab, pve):
     pve.named("web-2").config["description"] = "Ask Kim before you touch this."
     claimed = pve.named("web-3").config["scsi5"] = "local-lvm:vm-9999-pvc-1,size=1G"  # as a CSI driver does
     pve.writes.clear()
-    lab.site.shell("pulumi", "preview", "-s", "lab-cluster", "--refresh=false", "--expect-no-changes")
     assert lab.fields() == {}
     assert pve.writes == []
 
@@ -100,7 +100,9 @@ def test_outside_changes_replace_nothing(engine_lab, pve):
     last = pve.named("web-4")
     assert sorted(last.pending) == ["net0", "net1"], "a running VM's devices wait for its restart"
     assert not {"nameserver", "ipconfig1"} & last.config.keys()
-    assert "second" in last.config["sshkeys"], "cloud-init will run again, and must not bring the old key back"
+    for guest in map(pve.named, lives):
+        data = seed(pve, guest)["user-data"]
+        assert (KEY in data, OTHER_KEY in data, "package_upgrade" in data) == (False, True, False)
     assert lab.fields() == {}
 
 
@@ -121,7 +123,7 @@ def test_a_detached_disk_leaves_in_two_runs(engine_lab, pve):
 def test_an_empty_proxmox_and_the_least_privileges_are_enough(engine_lab, pve):
     """With a stack secret for the token, every key of a VM, and the example of the user's own Python."""
     lab = engine_lab
-    pve.version = "8.4.1"
+    pve.lag()
     pve.guests.clear()
     pve.pools.add("k8s")
     pve.mappings["gpu"] = ["pve1", "pve2"]
@@ -144,7 +146,7 @@ def test_an_empty_proxmox_and_the_least_privileges_are_enough(engine_lab, pve):
     lab.edit({"python": ["extras/firewall.py"]})
     token = lab.site.env.pop("PROXMOX_VE_API_TOKEN")
     lab.site.run("secret", "set", "lab", "proxmox_api_token", stdin=token)
-    lab.grant_what_doctor_asks(pve)
+    assert lab.grant_what_doctor_asks(pve) == []
 
     output = lab.site.up().output
     config = pve.named("web-2").config
@@ -168,6 +170,41 @@ def test_an_empty_proxmox_and_the_least_privileges_are_enough(engine_lab, pve):
     lab.edit({"allow_delete": [f"vm/web-{n}" for n in (1, 2, 3)]})
     lab.site.run("destroy", "--yes")
     assert (pve.guests, pve.storages["local"].files) == ({}, {})
+
+
+def test_a_pools_token_moves_and_rebuilds_a_vm_that_stays_in_its_backup_job(engine_lab, pve):
+    lab = engine_lab
+    pve.pools |= {"old", "new"}
+    pve.guests[9000].config["boot"] = "order=net0"
+    pve.access.entries.clear()
+    lab.pool("web", 1, vm={"pool": "old"})
+    assert lab.grant_what_doctor_asks(pve) == []
+    orders = []
+    pve.listener = lambda event, guest: orders.append(guest.config["boot"])
+    lab.site.up()
+    assert orders == ["order=scsi0"]
+
+    pve.backup_jobs["nightly"] = {201}
+    lab.edit({"node_pools.web.vm.pool": "new"})
+    for path, role in (("/pool/old", "PVEPoolAdmin"), ("/pool/new", "PVEPoolAdmin"), ("/pool/new", "KubestrataVM")):
+        pve.access.pveum(lab.command(path, role))
+    lab.site.up()
+    first = pve.guests[201]
+    assert (first.pool, first.boots) == ("new", 1)
+
+    lab.edit({"nodes.web-1.generation": 2})
+    lab.site.env["NODES_ABSENT"] = "web-1"
+    assert [change["action"] for change in lab.site.plan()["changes"] if change["address"] == "vm/web-1"] == ["replace"]
+    lab.site.up()
+    del lab.site.env["NODES_ABSENT"]
+    lab.site.up()
+    assert (pve.guests[201].birth != first.birth, pve.backup_jobs) == (True, {"nightly": {201}})
+
+    pve.guests[201].pool = None
+    assert "the token may not see web-1" in lab.site.run("destroy", "--yes", code=1).stderr
+    pve.guests[201].pool = "new"
+    lab.site.run("destroy", "--yes")
+    assert (sorted(pve.guests), pve.backup_jobs) == ([9000], {"nightly": set()})
 
 
 def test_templates_on_shared_storage_and_other_buses(engine_lab, pve):

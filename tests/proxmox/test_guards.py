@@ -45,6 +45,31 @@ NEW = {
     "small disk": ({"disk": 3}, None, "Declare disk: 4Gi or more"),
     "no boot disk": ({}, lambda pve: pve.guests[9000].config.pop("scsi0"), "Attach it as scsi0"),
     "uefi": ({"bios": "seabios"}, lambda pve: put(pve.guests[9000].config, bios="ovmf"), "boots with UEFI"),
+    "protected": ({}, lambda pve: put(pve.guests[9000].config, protection=1), "qm set 9000 --protection 0"),
+    "user snippet": ({}, lambda pve: put(pve.guests[9000].config, cicustom="user=local:snippets/u"), "user and keys"),
+    "network snippet": (
+        {},
+        lambda pve: put(pve.guests[9000].config, cicustom="vendor=local:snippets/v,network=local:snippets/n"),
+        "would not get their address",
+    ),
+    "what only root handles": (
+        {},
+        lambda pve: put(pve.guests[9000].config, hookscript="local:snippets/h", usb0="host=1-2", usb1="spice"),
+        "qm set 9000 --delete hookscript,usb0",
+    ),
+    "host's drive": ({}, lambda pve: put(pve.guests[9000].config, ide3="cdrom,media=cdrom"), "--ide3 none,media"),
+    "local CD": (
+        {"host": "pve2"},
+        lambda pve: put(pve.guests[9000].config, ide3="local:iso/a.iso,media=cdrom"),
+        "cannot move to pve2",
+    ),
+    "template in a backup": ({}, lambda pve: put(pve.guests[9000].config, lock="backup"), "9000 is locked"),
+    "root's argument": ({"extra": {"cpu": {"affinity": "0-1"}}}, None, "lets no token set extra.cpu.affinity"),
+    "startup": (
+        {"extra": {"startup": {"order": 1}}},
+        lambda pve: put(pve.access.roles, Administrator=pve.access.roles["Administrator"] - {"Sys.Modify"}),
+        "the token lacks Sys.Modify on /.",
+    ),
     "no storage": ({"storage": "fast"}, None, "content type images: ceph, local-lvm, nas"),
     "no import": ({"image": IMAGE | {"storage": "ceph"}}, None, "pvesm set ceph --content images,import"),
     "no host": ({"host": "pve9"}, None, "It has: pve1, pve2, pve3"),
@@ -63,6 +88,14 @@ def test_a_vm_that_cannot_be_made_is_refused(lab, pve, vm, disturb, words):
     if disturb:
         disturb(pve)
     assert words in refusal(lab, pve)
+
+
+def test_a_templates_snippet_passes_if_it_is_for_vendors_or_replaced(lab, pve):
+    pve.add_template(9001, "agent", cicustom="vendor=local:snippets/v.yaml")
+    put(pve.guests[9000].config, cicustom="user=local:snippets/u.yaml")
+    lab.pool("web", 2)
+    lab.edit({"nodes.web-1.vm.template": "agent", "nodes.web-2.vm.vendor_data": "local:snippets/v.yaml"})
+    assert {"vm/web-1", "vm/web-2"} < declare(lab).inputs.keys()
 
 
 def grow(pve):

@@ -25,7 +25,7 @@ def test_only_a_vm_with_data_of_its_own_needs_consent(lab, pve, edit, disk):
             declare(lab, saved)
         assert [CONSENT in reason for reason in raised.value.reasons] == [True]
         lab.edit({"allow_delete": ["vm/web-2"]})
-    assert "vm/web-2" not in declare(lab, saved, absent=["web-2"]).inputs
+    assert ("vm/web-2" in declare(lab, saved, absent=["web-2"]).inputs) == (edit == "replaced")  # until its next update
 
 
 @pytest.mark.engine

@@ -57,10 +57,10 @@ def test_only_a_generation_replaces_a_vm(any_lab):
     lab.edit({"node_pools.web.generation": 2, "node_pools.web.vm.cores": 2})
     lab.site.env |= {"NODES_ABSENT": "web-1", "NODES_HELD": "web-2"}
     lab.site.up()
-    assert lab.lives() == {"web-2": lives["web-2"]}
-    assert lab.vms()["web-2"].config["cores"] == 1
+    assert lab.lives() == lives
+    assert [vm.config["cores"] for vm in lab.vms().values()] == [1, 1]
 
-    # As after a run that drained web-2 and was killed before it deleted the VM.
+    # web-2 goes as after a run of an earlier release that drained it and was killed before it deleted the VM.
     lab.site.env |= {"NODES_ABSENT": "", "NODES_HELD": ""}
     lab.site.up()
     assert {name: vm.config["cores"] for name, vm in lab.vms().items()} == {"web-1": 2, "web-2": 2}

@@ -1,5 +1,7 @@
 """The restart that the runner asks for once a node is drained."""
 
+import threading
+
 import pytest
 
 from kubestrata.base.errors import KubestrataError
@@ -31,3 +33,17 @@ def test_a_vm_that_does_not_start_is_an_error(pve, restart):
 def test_a_vm_that_is_gone_is_an_error(restart):
     with pytest.raises(KubestrataError, match="VM 201 is gone"):
         restart()
+
+
+def test_a_vm_that_the_token_cannot_see_is_not_called_gone(pve, restart):
+    pve.add_guest(201, "pve1", {}, running=True)
+    pve.access.entries["/vms/201"] = set()
+    with pytest.raises(KubestrataError, match="may not see"):
+        restart()
+
+
+def test_a_backup_is_waited_for(pve, restart):
+    guest = pve.add_guest(201, "pve1", {"lock": "backup"}, running=True)
+    threading.Timer(0.3, guest.config.pop, ["lock"]).start()
+    restart()
+    assert guest.boots == 1

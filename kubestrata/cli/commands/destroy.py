@@ -29,7 +29,7 @@ def command(project: Project, name: str | None, yes: bool, reset_hosts: bool) ->
     state = record.target if record else ClusterState()
     existing = [member for member in state.members if member.roles and not member.vm_id and not state.sandbox]
     vms = list(saved.of_kind("vm"))
-    if vms:
+    if saved.of_kind("machine") or vms:
         require_deletable(session.spec, session.stack("cluster").secrets(), saved)
     fates = [f"This deletes the apps of {name}."]
     fates += ["The sandbox is stopped and its data deleted."] if state.sandbox else []
