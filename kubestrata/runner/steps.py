@@ -2,10 +2,10 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 
 from kubestrata.base.errors import KubestrataError, Unreachable
 from kubestrata.drift.nodes import NODES, is_ready
-from kubestrata.kube.client import Kube
 from kubestrata.lifecycle import sequence
 from kubestrata.lifecycle.adoption import ADOPT
 from kubestrata.lifecycle.state import Member, Step
@@ -121,12 +121,7 @@ def _reload(live: LiveCluster, step: Step) -> None:
     live.inspect(live.members(step.hosts))
     for member in live.members(step.limit):
         _play(live, step.but(limit=(member.name,)))
-
-        def not_back(member: Member = member) -> list[str]:
-            with Kube(live.reach(live.api_address(member)), timeout=5) as kube:
-                return [] if kube.is_ready() else ["its API server is not ready"]
-
-        live.wait(f"{member.name} did not come back", not_back)
+        live.wait(f"{member.name} did not come back", partial(verify.not_serving, live, live.api_address(member)))
 
 
 def _restart(live: LiveCluster, step: Step) -> None:

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from kubestrata.base.data import listed
 from kubestrata.base.errors import ApiError, KubestrataError, Unreachable
 from kubestrata.drift.nodes import NODES
+from kubestrata.lifecycle import sequence
 from kubestrata.lifecycle.state import ClusterState, Member, Step, names
 from kubestrata.runner import hosts, shell
 from kubestrata.runner.live import LiveCluster
@@ -26,6 +27,8 @@ WAYS_ON = f"Fix the cause and run `up` again; it carries on. Failing that, {_STA
 # cluster.yml puts this on each control-plane node after kubeadm has ended on all of them, and reset.yml removes it.
 AFTER_KUBEADM = "k8s-certs-renew.sh"
 _WIPING = "wiping"
+_PROXIES = {"http_proxy", "https_proxy"}
+_DROP_INS = [f"/etc/systemd/system/{runtime}.service.d/http-proxy.conf" for runtime in ("containerd", "crio")]
 # The variables by which reset.yml finds what to remove.
 _PLACES = {"bin_dir": "/usr/local/bin"} | dict.fromkeys(
     ("container_manager", "containerd_storage_dir", "etcd_data_dir", "kube_config_dir", "kube_network_plugin")
@@ -56,7 +59,9 @@ def clear(live: LiveCluster, step: Step) -> None:
     members, before = live.members(step.hosts), live.record.baseline
     traces = _traces(live, members)
     departed = [member for member in before.members if member.roles and member.name not in step.hosts]
-    if why := _why_start_over(live, members, traces):
+    why = _why_start_over(live, members, traces)
+    _drop_old_proxy(live, members, traces)
+    if why:
         begun = [member for member in members if traces[member.name].is_set_up or traces[member.name].note]
         _start_over(live, members, begun, why)
     # A control node that left without a new start has the only copy of whatever its cluster holds.
@@ -96,13 +101,29 @@ def _settings(state: ClusterState, member: Member) -> dict[str, str]:
     }
 
 
-def _corrected(live: LiveCluster, member: Member, note: str) -> list[str]:
-    before, now = live.record.baseline, _settings(live.record.target, member)
+def _begun_with(live: LiveCluster, member: Member, note: str) -> dict[str, str]:
+    before = live.record.baseline
     try:
-        then = json.loads(note)
+        return dict(json.loads(note))
     except ValueError:  # no note, or one that a power cut damaged
-        then = _settings(before, before.by_name.get(member.name, member))
-    return [name for name in then.keys() | now.keys() if then.get(name) != now.get(name)]
+        return _settings(before, before.by_name.get(member.name, member))
+
+
+def _corrected(live: LiveCluster, member: Member, note: str) -> set[str]:
+    then, now = _begun_with(live, member, note), _settings(live.record.target, member)
+    return {name for name in then.keys() | now.keys() if then.get(name) != now.get(name)}
+
+
+def _drop_old_proxy(live: LiveCluster, members: Sequence[Member], traces: Mapping[str, _Traces]) -> None:
+    """kubespray gives the package manager and the runtime their proxy first of all, and never takes it back."""
+
+    def has_old_proxy(member: Member) -> bool:
+        note = traces[member.name].note
+        return not _PROXIES.isdisjoint(_corrected(live, member, note) & _begun_with(live, member, note).keys())
+
+    if due := list(filter(has_old_proxy, members)):
+        given = {"kubestrata_files": dict.fromkeys(names(due), _DROP_INS), "kubestrata_proxied": names(due)}
+        live.playbooks.ours(sequence.LEFTOVERS, due, given).require(names(due))
 
 
 def _note_file(live: LiveCluster, member: Member) -> str:

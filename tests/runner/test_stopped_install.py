@@ -18,15 +18,26 @@ def rec(tmp_path_factory):
         yield cluster
 
 
-def test_a_kubeadm_that_stopped_halfway_is_wiped_and_the_hooks_run_again(rec):
+def test_a_proxy_that_was_wrong_is_taken_back_and_nothing_is_wiped_before_etcd_runs(rec):
     rec.add("w1", "127.0.0.21", "worker")
-    rec.add("m1", "127.0.0.1", "control-plane", "etcd")
+    apt = rec.add("m1", "127.0.0.1", "control-plane", "etcd").home / "etc/apt/apt.conf"
+    apt.parent.mkdir(parents=True)
+    rec.hosts.install("systemctl", "#!/bin/sh\n")
     note = {"raw": f"echo {{{{ inventory_hostname }}}} >> {rec.folder}/hooked"}
     rec.site.write("hook.yml", [{"hosts": "m1", "gather_facts": False, "tasks": [note]}])
-    rec.file["hooks"] = {"before_join": ["hook.yml"]}
+    rec.file |= {"hooks": {"before_join": ["hook.yml"]}, "proxy": {"http": "http://127.0.0.1:9"}}
+    rec.tell("fail", "cluster.yml")
+    assert rec.up(code=1) == [INSTALL]
+    apt.write_text('Acquire::http::proxy "http://127.0.0.1:9";\n')
+    del rec.file["proxy"]
+    rec.tell("fail")
     rec.tell("stop-in-kubeadm", "cluster.yml")
     assert rec.up(code=1) == [INSTALL]
+    assert apt.read_text() == ""
     assert "`kubestrata destroy --reset-hosts`" in rec.said
+
+
+def test_a_kubeadm_that_stopped_halfway_is_wiped_and_the_hooks_run_again(rec):
     rec.tell("stop-in-kubeadm")
     rec.tell("stop-after-kubeadm", "cluster.yml")
     assert rec.up(code=1) == [RESET, INSTALL]

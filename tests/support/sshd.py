@@ -103,6 +103,7 @@ class Host:
             "kubestrata_claim_file": str(self.home / "claim"),
             "kubestrata_backup_dir": str(self.home / "backups"),
             "kubestrata_package_locks": str(self.home / "package.lock"),
+            "kubestrata_root": str(self.home),
             "kube_config_dir": str(self.home / "kubernetes"),
             "etcd_data_dir": str(self.home / "etcd"),
             "bin_dir": str(self.hosts.folder / "bin"),
