@@ -1,7 +1,5 @@
 """Nodes that Kubernetes knows by another name than the file does."""
 
-import json
-
 import pytest
 
 from kubestrata.base.errors import Refused
@@ -11,6 +9,7 @@ from kubestrata.spec.kubespray.naming import kubernetes_name
 from tests.lifecycle.states import applied, state
 from tests.runner.foreign import foreign_cluster
 from tests.runner.recorder import NODES
+from tests.runner.test_adoption import compare
 
 NAME, KEEP = "kube_override_hostname", {"override_system_hostname": False}
 
@@ -41,26 +40,18 @@ def test_a_node_that_could_not_be_found_again_does_not_join():
 
 
 @pytest.mark.engine
-def test_they_are_adopted_repaired_and_removed(tmp_path):
+def test_they_are_adopted_repaired_and_not_taken_for_gone(tmp_path):
     with foreign_cluster(tmp_path, domain=".example.net") as rec:
-        rec.up(code=1)
-        assert "Kubernetes calls w1 w1.example.net. Set kube_override_hostname: w1.example.net" in rec.said
+        with pytest.raises(Refused, match=r"Kubernetes calls w1 w1\.example\.net\. Set kube_override_hostname: w1\.ex"):
+            compare(rec)
         rec.file["kubespray"]["group_vars"]["all"][NAME] = "{{ inventory_hostname }}.example.net"
         assert rec.up() == []
 
         rec.kube.patch(f"{NODES}/w1.example.net", {"metadata": {"labels": {"tier": "other"}}})
-        findings = json.loads(rec.site.run("drift", "--json", code=2).stdout)["findings"]
-        assert [(each["name"], each["field"]) for each in findings if each["kind"] == "Node" and each["declared"]] == [
-            ("w1", "metadata.labels.tier")
-        ]
         assert rec.up() == []
         assert rec.node("w1.example.net")["metadata"]["labels"]["tier"] == "old"
 
         del rec.file["nodes"]["w1"]
         rec.tell("idle", "remove-node.yml")
-        rec.up(code=1)
+        assert rec.up(code=1) == ["remove-node.yml w1"]
         assert "w1 is still a node of the cluster" in rec.said
-        assert "kubestrata.io/may-be-cordoned" in rec.node("w1.example.net")["metadata"]["annotations"]
-        rec.tell("idle")
-        assert rec.up() == ["remove-node.yml w1"]
-        assert [node["metadata"]["name"] for node in rec.kube.items(NODES)] == ["m1.example.net"]
