@@ -17,7 +17,7 @@ _Statement = list["str | list[_Statement]"]
 
 _TOKEN = re.compile(
     r"(?:#|//)[^\n]*|/\*.*?\*/"
-    r'|(?P<kept><<-?(?P<end>\w+)\n.*?^[ \t]*(?P=end)$|"(?:\\.|\$\{[^}\n]*\}|[^"\\\n])*+"|[-\w.]+|[^ \t\r])',
+    r'|(?P<kept><<-?(?P<end>\w+)\n.*?^[ \t]*(?P=end)$|"(?:\\.|\$\{[^}\n]*\}|[^"\\\n])*+"|[-\w.]+|[^ \t])',
     re.DOTALL | re.MULTILINE,
 )
 _REFERENCE = re.compile(r"\$\{\s*((?:var|local)\.[-\w]+)\s*\}")
@@ -76,7 +76,8 @@ def _read(folder: Path, pattern: str) -> list[_Statement]:
     statements = []
     for file in sorted(folder.glob(pattern)):
         with contextlib.suppress(KubestrataError, OSError, RecursionError):
-            tokens = (match["kept"] for match in _TOKEN.finditer(read_text(folder, file.name)) if match["kept"])
+            text = "\n".join(read_text(folder, file.name).splitlines())
+            tokens = (match["kept"] for match in _TOKEN.finditer(text) if match["kept"])
             statements += _body(tokens)
     return statements
 

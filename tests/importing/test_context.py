@@ -50,6 +50,7 @@ def imported(folder, files, *blocks, place="terraform.tfstate", **sources):
         ({"main.tf": BY_VARIABLE, "a.auto.tfvars": 'context = "prod"'}, "prod"),
         ({"main.tf": PROD.replace('"prod"', '"${local.a}od"') + 'locals {\n  a = "pr"\n}'}, "prod"),
         ({"main.tf": TWO}, "prod"),
+        ({"main.tf": PROD.replace("\n", "\r")}, "prod"),
     ],
 )
 def test_the_context_is_the_one_that_tofu_uses(tmp_path, files, context):

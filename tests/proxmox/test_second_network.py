@@ -86,6 +86,15 @@ def test_the_address_that_ssh_uses_does_not_move_under_a_running_vm(pool, pve):
     )
 
 
+@pytest.mark.engine
+def test_the_provider_sets_both_devices_and_then_finds_nothing_to_do(engine_lab, pve):
+    lab, nics = engine_lab, {"net1": SECOND["net1"] | {"gateway": "127.0.2.1"}}
+    lab.pool("web", 1, first_ip="127.0.2.11", vm={"network": {"address": "dhcp"}, "nics": nics})
+    lab.site.up()
+    given = [set(pve.guests[201].config[f"ipconfig{number}"].split(",")) for number in (0, 1)]
+    assert (given, lab.fields()) == ([{"ip=dhcp"}, {"ip=127.0.2.11/24", "gw=127.0.2.1"}], {})
+
+
 INVENTORY = """
 cp1 ansible_host=127.0.1.11 ip=127.0.2.11
 w1 ansible_host=127.0.1.12 ip=127.0.2.12

@@ -68,7 +68,7 @@ def take_access(draft: Draft, listing: Listing, layers: VariableLayers, nodes: N
         )
     for name in (name for name in nodes if name not in remote):
         draft.notes.append(f"{name} has connection: local, so kubestrata has to run on that machine.")
-    if by_name := [name for name in remote if name not in found["host"] and name in ips]:
+    if by_name := [name for name in remote if name not in found["host"] and not _is_ipv4(name)]:
         why = "SSH now goes to the ip. If only the name reaches a node, give it as its ssh_address"
         draft.left.append((f"SSH by name to {listed(by_name)}", why))
     if nameless := [name for name in remote if name not in found["user"]]:

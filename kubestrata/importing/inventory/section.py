@@ -77,9 +77,10 @@ def _require_group(listing: Listing, group: str, path: Path) -> None:
         others = [name for name, each in listing.groups.items() if each.hosts and name not in _KNOWN_GROUPS]
         meant = nearest(group, others).replace("Did you mean", "Is it misspelt as")
         unread = "".join(f"\n  not read: {what}: {why}" for what, why in listing.left)
-        raise KubestrataError(
-            f"{path}: the group {group} is empty. Name the inventory that installed the cluster.{meant}{unread}"
-        )
+        beside = [each.name for each in sorted(path.parent.glob("hosts*")) if each != path and path.is_file()]
+        such_as = f", such as {beside[0]} beside it" if beside else ""
+        way = f"Name the inventory that installed the cluster{such_as}.{meant}"
+        raise KubestrataError(f"{path}: the group {group} is empty. {way}{unread}")
 
 
 def _leave_outsiders(draft: Draft, listing: Listing, members: set[str]) -> None:
@@ -220,7 +221,10 @@ def _check(cluster: dict[str, Any], path: Path) -> None:
     try:
         Cluster.model_validate(cluster)
     except ValidationError as error:
-        faults = (f"\n  {dotted(each['loc'])}: {each['msg'].removeprefix('Value error, ')}" for each in error.errors())
+        faults = (
+            f"\n  {dotted(each['loc']).removesuffix('.[key]')}: {each['msg'].removeprefix('Value error, ')}"
+            for each in error.errors()
+        )
         raise KubestrataError(
             f"{path} has values that a cluster file cannot hold. Correct them:{''.join(faults)}"
         ) from None

@@ -299,6 +299,8 @@ def test_an_ini_file_beside_another_inventory_is_not_merged_into_it(tmp_path):
     assert (list(draft.cluster["nodes"]), "inventory.ini: kubespray reads no .ini" in left(draft)) == (["m"], True)
     alone = imported(tmp_path / "b", {"more.yaml": "all: {vars: {a: 1}}", "inventory.ini": SMALL}, "")
     assert list(alone.cluster["nodes"]) == ["n1"]
+    with pytest.raises(KubestrataError, match=r"is empty.*such as hosts\.yaml beside it"):
+        imported(tmp_path / "c", {"hosts.yaml": hosts, "inventory.ini": "[kube_control_plane]"}, "inventory.ini")
 
 
 @pytest.mark.parametrize(
@@ -327,7 +329,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (SMALL.replace("[etcd]", "[ectd]"), "", "the group etcd is empty.*misspelt as ectd"),
         (SMALL + "[kube_node]\nw[1:99999999]", "", "hosts:8: cannot be read: it has more than 20,000 hosts"),
         (SMALL + "[kube_node]\nw ansible_password='marker", "", "hosts:8: cannot be read: No closing quotation.$"),
-        (SMALL + "[kube_node]\nNode_2 ip=192.0.2.2", "", "'Node_2' is not a name"),
+        (SMALL + "[kube_node]\nNode_2 ip=192.0.2.2", "", "nodes.Node_2: 'Node_2' is not a name"),
         (SMALL + "[calico_rr]\nrr", "", "no role for the calico_rr hosts rr"),
         ("kube_control_plane: {host: {n1: }}", "", r"is empty(?s:.*)unexpected key \(host\)"),
         ("#!/bin/sh\n", "", "it is a script"),
