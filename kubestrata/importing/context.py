@@ -41,6 +41,11 @@ def take_context(draft: Draft, apps: list[TofuResource], contexts: Contexts | No
     servers = contexts.servers if contexts else {}
     if given and contexts and given not in servers:
         raise KubestrataError(f"{contexts.file} has no context {given}. It has {listed(servers)}.")
+    providers = {each.provider for each in apps}
+    unknown = {str(apps[index].provider) for index, place in places.items() if not place}
+    if len(providers) > 1 and (aliases := sorted(name for name in unknown if "." in name)):
+        why = "the files do not say which cluster that reaches. If it is another, remove its apps from the file"
+        draft.left += [(f"the provider {name}", f"{why}, and leave them in Tofu's state.") for name in aliases]
     if len({servers.get(name, name) for name in used}) > 1:
         if given not in used:
             raise KubestrataError(
@@ -74,10 +79,12 @@ def _places(apps: list[TofuResource], contexts: Contexts | None) -> dict[int, st
     places, configured = {}, list(blocks_of(apps))
     files = {_file(resource, block) for resource, blocks in configured for block in blocks} - {None}
     # One kubeconfig may have been copied to the given one. Of several, only that very file is ours.
-    foreign = files - {contexts and contexts.file.resolve().as_uri()} if len(files) > 1 else set()
+    ours = contexts.file.resolve().as_uri() if contexts else ""
+    foreign = files - {ours} if len(files) > 1 else set()
     for index, (resource, blocks) in enumerate(configured):
         found = {
-            file if (file := _file(resource, block)) in foreign else _place(block, contexts) for block in blocks or [{}]
+            file if (file := _file(resource, block)) in foreign else _place(block, contexts, reads_ours=file == ours)
+            for block in blocks or [{}]
         }
         if len(found) > 1:
             raise KubestrataError(
@@ -93,7 +100,7 @@ def _file(resource: TofuResource, block: Arguments) -> str | None:
     return (resource.state.parent / os.path.expanduser(path)).resolve().as_uri() if path else None  # noqa: PTH111
 
 
-def _place(block: Arguments, contexts: Contexts | None) -> str | None:
+def _place(block: Arguments, contexts: Contexts | None, *, reads_ours: bool) -> str | None:
     if (host := block.get("host", "")) != "":
         url = host and _url(host)
         fitting = [name for name, server in contexts.servers.items() if _url(server) == url] if contexts else []
@@ -102,8 +109,7 @@ def _place(block: Arguments, contexts: Contexts | None) -> str | None:
         return None
     if (name := block.get("config_context", "")) != "":
         return name
-    uses_current = {"config_path", "config_paths"} & block.keys()
-    return os.environ.get("KUBE_CTX") or (contexts.current if contexts and uses_current else None)
+    return os.environ.get("KUBE_CTX") or (contexts.current if contexts and reads_ours else None)
 
 
 def _url(server: str) -> str:

@@ -45,7 +45,7 @@ def imported(folder, files, *blocks, place="terraform.tfstate", **sources):
     [
         ({"main.tf": PROD}, "prod"),
         ({"main.tf": f"/*\n{PROD.replace('prod', 'staging')}*/\nx = <<-A\n  }} #\n  A\n{PROD}"}, "prod"),
-        ({"main.tf": 'provider "kubernetes" { config_path = "~/.kube/config" } # config_context = "prod"'}, "staging"),
+        ({"main.tf": 'provider "kubernetes" { config_path = "./kubeconfig" } # config_context = "prod"'}, "staging"),
         ({"main.tf": 'provider "kubernetes" { host = "https://192.0.2.2:6443/" }'}, "prod"),
         ({"main.tf": BY_VARIABLE, "a.auto.tfvars": 'context = "prod"'}, "prod"),
         ({"main.tf": PROD.replace('"prod"', '"${local.a}od"') + 'locals {\n  a = "pr"\n}'}, "prod"),
@@ -77,6 +77,7 @@ def test_it_is_pinned_also_where_the_kubeconfig_is_a_secret(tmp_path):
     [
         ({}, "Name its context with --context: staging, prod"),
         ({"main.tf": BY_VARIABLE}, "--context"),
+        ({"main.tf": 'provider "kubernetes" { config_path = "another" }'}, "--context"),
         ({"main.tf": BY_VARIABLE, "terraform.tfvars": 'context = "staging"', "b.tfvars": 'context = "prod"'}, "--con"),
         ({"main.tf": PROD.replace("prod", "live")}, "providers use live, and .* has only staging, prod"),
     ],
@@ -99,6 +100,12 @@ def test_a_state_that_spans_two_clusters_is_imported_one_at_a_time(tmp_path, tex
     assert "Import that cluster by itself" in dict(draft.left)["kubernetes_namespace_v1.b"]
     with pytest.raises(KubestrataError, match="tofu state pull"):
         imported(tmp_path, {"main.tf": text}, namespace("a") | {"provider": None}, context="prod")
+
+
+def test_a_second_provider_that_may_reach_another_cluster_is_named(tmp_path):
+    text = TWO.replace('config_context = "staging"', "host = data.a.b.endpoint")
+    draft = imported(tmp_path, {"main.tf": text}, namespace("a"), namespace("b", ".b"))
+    assert "do not say which cluster" in dict(draft.left)["the provider kubernetes.b"]
 
 
 PIECES = [*'{}="\n,#\\\0', "provider ", '"kubernetes" ', "locals", "kubernetes", "config_path", "host", "<<A\n", "${"]
