@@ -36,7 +36,7 @@ def write_checkout(folder, calls, release="2.31.0"):
     stuck = {
         "name": "Fail after rescue",
         "fail": {},
-        "when": f"lookup('fileglob', '{calls}/stuck-' + inventory_hostname)",
+        "when": f"lookup('fileglob', '{calls}/stuck-' + inventory_hostname) | length > 0",
     }
     draining = {
         "upgrade-cluster.yml": [*tasks, stuck, {"name": "Uncordon node", "debug": {}}],

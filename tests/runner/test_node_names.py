@@ -22,6 +22,7 @@ NAME, KEEP = "kube_override_hostname", {"override_system_hostname": False}
         ({NAME: "W1.Example.net"}, "w1.example.net"),
         ({NAME: "{{ inventory_hostname_short }}.{{ site }}", "site": "example.net"}, "w1.example.net"),
         ({NAME: "{{ ansible_hostname }}"}, "w1"),
+        ({NAME: "{{ inventory_hostname | replace('.', '-') }}"}, "w1-lan"),
         ({NAME: ""}, "w1.lan"),
         ({NAME: "{{ ansible_hostname }}", **KEEP}, None),
         ({NAME: "", "override_system_hostname": "no"}, None),

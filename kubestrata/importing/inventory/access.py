@@ -12,6 +12,7 @@ from kubestrata.base.errors import KubestrataError
 from kubestrata.importing.draft import Draft
 from kubestrata.importing.inventory.layers import VariableLayers
 from kubestrata.importing.inventory.listing import VAULTED, Listing
+from kubestrata.spec.kubespray.templates import is_template
 from kubestrata.spec.kubespray.variables import resolved
 
 Nodes = dict[str, dict[str, Any]]
@@ -24,16 +25,14 @@ _JUMP = re.compile(r"(?:(?P<user>\w[-\w.]*)@)?(?P<host>[A-Za-z0-9][-\w.]*)(?::(?
 
 
 def literal(layers: VariableLayers, *names: str) -> dict[str, str]:
-    """Returns a variable's text for each node. A template is accepted only if it merely names other variables."""
+    """Returns a variable's text for each node. A template is accepted only if the inventory alone decides it."""
     found = {}
     for name in names:
         for host, value in layers.values(name).items():
-            if "{" in str(value):
-                value = resolved(value, layers.variables(host) | {"inventory_hostname": host})
-                if value is None:
-                    raise KubestrataError(
-                        f"{name} of {host} is a template, and none is evaluated. Write its value in the inventory."
-                    )
+            if is_template(value) and (value := layers.resolved(value, host)) is None:
+                raise KubestrataError(
+                    f"{name} of {host} is a template that only a run can fill in. Write its value in the inventory."
+                )
             if VAULTED in str(value):
                 raise KubestrataError(f"{name} of {host} is encrypted, and cannot be a secret. Write it in plain.")
             if value not in (None, ""):
@@ -115,7 +114,7 @@ def _bastion(draft: Draft, listing: Listing, layers: VariableLayers) -> dict[str
     for name in _ARGUMENTS:
         shared = layers.common(name)
         if layers.take(name):
-            text = resolved(shared, layers.variables(next(iter(layers.roles))))
+            text = layers.resolved(shared, next(iter(layers.roles)))
             found = _jump_host(text) if isinstance(text, str) else None
             jump = jump or found
             rest = (

@@ -8,8 +8,10 @@ from heapq import heappop, heappush
 from itertools import pairwise
 from typing import Any, Self
 
-from kubestrata.importing.inventory.listing import OLD_NAMES, Listing
+from kubestrata.base.data import leaves
+from kubestrata.importing.inventory.listing import OLD_NAMES, VAULTED, Listing
 from kubestrata.spec.kubespray import variables
+from kubestrata.spec.kubespray.templates import is_template
 from kubestrata.spec.kubespray.variables import ROLE_GROUPS, Variables
 
 GROUPS = tuple(group for group in variables.GROUPS if group != "standalone")
@@ -84,6 +86,14 @@ class VariableLayers:
     def variables(self, host: str) -> Variables:
         return variables.effective({}, self.groups, self.roles[host], self.hosts[host], {})
 
+    def resolved(self, value: Any, host: str) -> Any:
+        """What a template comes to on this host, or None if it needs a fact, a lookup or a vaulted value."""
+        if not is_template(value):
+            return value
+        known = {name: each for name, each in self.variables(host).items() if not _is_vaulted(each)}
+        names = {"inventory_hostname": host, "inventory_hostname_short": host.partition(".")[0]}
+        return variables.resolved(value, known | names)
+
     def values(self, name: str) -> dict[str, Any]:
         """Returns the variable's value for each node that has it set."""
         found = {}
@@ -114,6 +124,10 @@ class VariableLayers:
     def __iter__(self) -> Iterator[tuple[str, Variables]]:
         yield from self.groups.items()
         yield from self.hosts.items()
+
+
+def _is_vaulted(value: Any) -> bool:
+    return any(leaf == VAULTED for _, leaf in leaves([value]))
 
 
 def _names_of(group: str) -> list[str]:

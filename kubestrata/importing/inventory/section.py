@@ -160,17 +160,18 @@ def _take_pace(draft: Draft, layers: VariableLayers) -> dict[str, str]:
 
 def _take_labels(draft: Draft, layers: VariableLayers, nodes: Nodes) -> None:
     for variable, key, kind in (("node_labels", "labels", dict), ("node_taints", "taints", list)):
-        for name, given in layers.values(variable).items():
+        for name, written in layers.values(variable).items():
+            whole = layers.resolved(written, name) if isinstance(written, str) else None
+            given = written if whole is None else whole
             if not given or nodes[name]["roles"] == ["etcd"]:
                 continue
             if not isinstance(given, kind):
                 why = f"it is not a {'mapping' if kind is dict else 'list'} as written. Give the node its {key}"
                 draft.left.append((f"{variable} of {name}", why))
                 continue
-            known = layers.variables(name) | {"inventory_hostname": name}
             taken = {}
             for label, value in given.items() if isinstance(given, dict) else enumerate(given):
-                text = variables.resolved(str(value), known)
+                text = layers.resolved(str(value), name)
                 if text is None or VAULTED in str(text):
                     draft.left.append((f"{variable}[{label}] of {name}", f"its value is not known. Add it to {key}"))
                     continue

@@ -1,5 +1,6 @@
 """What Kubernetes calls a machine that kubespray has joined."""
 
+from kubestrata.spec.kubespray.templates import is_true
 from kubestrata.spec.kubespray.variables import Variables, resolved
 
 VARIABLE = "kube_override_hostname"
@@ -13,7 +14,7 @@ def kubernetes_name(name: str, variables: Variables) -> str | None:
     """
     short = name.partition(".")[0]
     known: Variables = {"inventory_hostname": name, "inventory_hostname_short": short}
-    if str(variables.get("override_system_hostname", True)).lower() in ("true", "yes", "on", "1"):
+    if is_true(variables.get("override_system_hostname", True)):
         known |= {"ansible_hostname": short, "ansible_nodename": name}
     found = resolved(variables.get(VARIABLE, name) or "{{ ansible_nodename }}", variables | known)
     return None if found is None else str(found).strip().lower()  # the kubelet lowers it

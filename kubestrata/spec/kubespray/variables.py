@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from kubestrata.spec.cluster import Cluster
-from kubestrata.spec.kubespray.templates import Scope, is_template
+from kubestrata.spec.kubespray.templates import Scope, Unresolved, is_template
 
 Variables = dict[str, Any]
 
@@ -125,14 +125,11 @@ def filled_in(values: Variables, identity: Variables) -> Variables:
 
 
 def resolved(value: Any, known: Mapping[str, Any]) -> Any:
-    """Fills in each `{{ name }}` from `known`. Returns None if a template remains, since none is evaluated here."""
-    for _ in range(8):
-        if not isinstance(value, str) or not re.search(r"\{[{%]", value):
-            return value
-        if len(value) > 1024:
-            break
-        value = re.sub(r"\{\{\s*(\w+)\s*\}\}", lambda match: str(known.get(match[1], match[0])), value)
-    return None
+    """The value with its templates filled in from `known`, or None if they need anything else."""
+    try:
+        return Scope(known).render(value)
+    except Unresolved:
+        return None
 
 
 def declared(cluster: Cluster) -> Variables:

@@ -278,6 +278,17 @@ def test_nodes_known_only_by_name_are_asked_for_their_addresses_and_nothing_else
     ]
 
 
+def test_templates_that_the_inventory_decides_are_filled_in(tmp_path):
+    text = """
+net: {prefix: 192.0.2}
+ip: "{{ net.prefix }}.{{ inventory_hostname[1:] | int + 20 }}"
+shared: {zone: "{{ inventory_hostname | upper }}"}
+node_labels: "{{ shared }}"
+"""
+    node = with_variables(tmp_path, text).cluster["nodes"]["n1"]
+    assert (node["ip"], node["labels"]) == ("192.0.2.21", {"zone": "N1"})
+
+
 def test_a_host_that_is_only_in_k8s_cluster_is_a_worker(tmp_path):
     hosts = "[kube_control_plane]\nm ip=192.0.2.1\n[etcd]\ne ip=192.0.2.2\n[k8s_cluster]\nw ip=192.0.2.3\n"
     draft = imported(tmp_path, {"hosts": f"{hosts}[k8s_cluster:children]\netcd\n"})
@@ -342,6 +353,11 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (SMALL, "kube_version: v1.31.4", "only kubespray 2.27 and older take.*Upgrade the cluster with kubespray"),
         (SMALL.replace("[etcd]", "[kube_node]"), "etcd_deployment_type: kubeadm", "manages only host"),
         (SMALL, "etcd_deployment_type: kubeadm", "manages only host.*--kubeconfig"),
+        (
+            SMALL,
+            f"ansible_user: '{{{{ a | upper }}}}'\na: !vault {json.dumps(VAULT)}",
+            "ansible_user of n1 is a template",
+        ),
         (SMALL, "ip: '{{ ansible_default_ipv4.address }}'", "ip of n1 is a template"),
     ],
 )
