@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import socket
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.testhosts import BedError, Host, Testbed
+from tests.testhosts import BedError, Host, Machine, Testbed
 from tests.testhosts.commands import run, wait_for
 from tests.testhosts.fixture import testbed as testbed
 
@@ -46,6 +47,34 @@ def test_a_power_cut_keeps_the_disk_and_a_wipe_does_not(testbed: Testbed) -> Non
     assert host.run(HOST_KEY) != key
     with pytest.raises(BedError, match="Permission denied"):
         ssh(testbed, f"root@{host.address}", "true")
+
+
+def test_cloud_init_runs_again_only_for_a_new_instance_id(testbed: Testbed) -> None:
+    def machine(instance: str, name: str, **more: object) -> Machine:
+        card = {"type": "physical", "name": "eth0", "mac_address": "bc:24:11:00:00:01"}
+        subnet = {"type": "static", "address": "10.77.0.11/24", "gateway": "10.77.0.1"}
+        user = {"hostname": name, "user": "ops", "ssh_authorized_keys": [testbed.public_key.read_text()], **more}
+        seed = {
+            "meta-data": f"instance-id: {instance}\n",
+            "user-data": f"#cloud-config\n{json.dumps(user)}",
+            "network-config": json.dumps({"version": 1, "config": [{**card, "subnets": [subnet]}]}),
+        }
+        return Machine(card["mac_address"], seed)
+
+    def boot_again(machine: Machine) -> tuple[bool, bool]:
+        """Whether cloud-init wrote the keys, and whether it upgraded the packages."""
+        host.run("cloud-init status --wait && : >/home/ops/.ssh/authorized_keys && : >/var/log/cloud-init.log")
+        host.kill()
+        host.start(machine)
+        log = host.run("cloud-init status --wait && cat /var/log/cloud-init.log")
+        return bool(host.run("cat /home/ops/.ssh/authorized_keys")), "dist-upgrade" in log
+
+    host = testbed.boot_seeded(1, machine("one", "alpha"))
+    assert ssh(testbed, f"ops@{host.address}", "sudo hostname") == "alpha\n"
+    assert "via 10.77.0.1 " in host.run("ip route show default")
+    assert boot_again(machine("one", "alpha", package_upgrade=True)) == (False, False)
+    assert boot_again(machine("two", "beta", package_upgrade=True)) == (True, True)
+    assert ssh(testbed, f"ops@{host.address}", "hostname") == "beta\n"
 
 
 def test_the_balancer_passes_over_a_dead_host(testbed: Testbed) -> None:
