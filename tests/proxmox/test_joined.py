@@ -142,6 +142,7 @@ def test_a_new_cloud_init_instance_brings_no_old_key_and_no_upgrade(bed, pve, de
     assert [name for name in ("first", "second") if colleague(bed, name) in host.run(keys)] == ["second"]
     assert "dist-upgrade" not in host.run("cat /var/log/cloud-init.log")
     bed.smoke([host, bed.host(2)], NODES.values())
+    assert host.run("grep ^nameserver /run/systemd/resolve/resolv.conf") == "nameserver 10.77.0.1\n"
     assert lab.changes() == {}
 
 

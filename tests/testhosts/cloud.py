@@ -1,4 +1,4 @@
-"""A root like Debian's cloud image: cloud-init, netplan and systemd's network services set a host up from a seed."""
+"""A root like Debian's cloud image: cloud-init and systemd's network services set a host up from a seed."""
 
 from __future__ import annotations
 
@@ -9,17 +9,19 @@ from pathlib import Path
 from tests.testhosts import debian
 from tests.testhosts.commands import run
 
-PACKAGES = ("cloud-init", "netplan.io", "systemd-resolved")
+PACKAGES = ("cloud-init", "systemd-resolved")
 # A host has no CD drive, and NoCloud reads the same files from here.
 SEED_FOLDER = "var/lib/cloud/seed/nocloud"
 SETTINGS = """
 # No data source that asks the network.
 datasource_list: [NoCloud, None]
-# The hosts have no apt mirror and no disk to grow.
+# The hosts have no apt mirror, no locales and no disk to grow.
 apt: {preserve_sources_list: true}
+locale: false
 growpart: {mode: "off"}
 resize_rootfs: false
-system_info: {network: {renderers: [netplan]}}
+# netplan finds a card by its permanent address, which a veth lacks.
+system_info: {network: {renderers: [networkd]}}
 """
 
 
