@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""A stand-in for crictl: the sub-commands that kubespray calls with containerd, as real CRI calls."""
+"""A stand-in for crictl: the sub-commands that kubespray and kubestrata call with containerd, as real CRI calls."""
 
 from __future__ import annotations
 
@@ -68,7 +68,9 @@ def parser() -> argparse.ArgumentParser:
     add("completion")
     add("pull").add_argument("image")
     add("images").add_argument("--verbose", action="store_true", required=True)
-    add("ps").add_argument("-q", action="store_true", required=True)
+    containers = add("ps")
+    containers.add_argument("-q", "--quiet", action="store_true", required=True)
+    containers.add_argument("--name", default="")
     pods = add("pods")
     pods.add_argument("-q", action="store_true", required=True)
     pods.add_argument("--name", default="")
@@ -78,7 +80,7 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument("ids", nargs="*", type=str.encode)
         command.add_argument("-a", dest="all", action="store_true")
         command.add_argument("-f", dest="force", action="store_true")
-        command.add_argument("-t", dest="grace", type=int, default=0)
+        command.add_argument("-t", "--timeout", dest="grace", type=int, default=0)
     return top
 
 
@@ -105,7 +107,7 @@ def main() -> None:
                 print("RepoTags:", tag.decode())
     elif args.command == "ps":
         for container in listing("ListContainers"):
-            if container[6] == [RUNNING]:
+            if container[6] == [RUNNING] and re.search(args.name, decode(container[3][0])[1][0].decode()):
                 print(container[1][0].decode())
     elif args.command == "pods":
         for pod in listing("ListPodSandbox"):
