@@ -1,16 +1,14 @@
 """Works out from a checkout's roles what applies each changed variable, and what nothing would apply."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 
 from kubestrata.base.data import listed
 from kubestrata.kubespray import traces
-from kubestrata.kubespray.host_change import HostChange, Run, Side, inventory_groups
-from kubestrata.kubespray.tasks import Task, Tasks
+from kubestrata.kubespray.host_change import HostChange, Run, Side, alike, inventory_groups
+from kubestrata.kubespray.tasks import Task, Tasks, tasks_of
 from kubestrata.kubespray.traces import Trace
 from kubestrata.lifecycle.difference import ClusterDifference
 from kubestrata.lifecycle.effects import Effects
@@ -29,11 +27,6 @@ _READ_BY_INIT = ("kube_ca_cert_validity_period", "kube_asymmetric_encryption_alg
 _AT_JOIN = "it is read only when a node is installed, so it would hold for new nodes alone"
 
 
-@cache
-def _tasks(root: Path) -> Tasks:
-    return Tasks(root, (INSTALL, UPGRADE))
-
-
 def effects_of(change: ClusterDifference, root: Path) -> Effects:
     effects = Effects.by_name(change.changed_variables)
     open_names = {
@@ -43,9 +36,9 @@ def effects_of(change: ClusterDifference, root: Path) -> Effects:
         and name not in variables.FIXED
         and not (change.gains_address and variables.serves_api_address(name))
     }
-    if not open_names or not any(task.role for task in _tasks(root).all):
+    if not open_names or not any(task.role for task in tasks_of(root).all):
         return effects
-    study = _Study(change, _tasks(root), effects)
+    study = _Study(change, tasks_of(root), effects)
     for members in study.alike():
         study.look_at(members, {name for name in open_names if members[0] in change.changed_variables[name]})
     for name in sorted(open_names):
@@ -64,13 +57,7 @@ class _Study:
         self.at_join: set[str] = set()
 
     def alike(self) -> list[list[Member]]:
-        """Groups the members on which kubespray would do the same."""
-        found: dict[str, list[Member]] = {}
-        for member in self.change.staying:
-            first = [hosts[:1] == [member.name] for hosts in self.groups.values()]
-            key = [member.roles, first, member.host_vars, self.change.new[member.name].host_vars]
-            found.setdefault(json.dumps(key, default=str), []).append(member)
-        return list(found.values())
+        return alike(self.change.staying, self.change.new)
 
     def host(self, member: Member, changed: set[str], like: Member | None = None) -> HostChange:
         """With `like`, the member is given that machine's new values of the changed variables."""

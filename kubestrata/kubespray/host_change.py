@@ -1,9 +1,8 @@
 """Runs a checkout's tasks on paper for one host, with its old and its new variables."""
 
 import contextlib
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,10 +33,12 @@ class Side:
     """A host's variables at one moment, among kubespray's own."""
 
     def __init__(self, tasks: Tasks, state: ClusterState, member: Member, groups: dict[str, list[str]]) -> None:
-        given = {"auto_renew_certificates": True} | state.variables(member)
+        # As the inventory's templates have them.
+        ours = {"auto_renew_certificates": True, "etcd_member_name": f"etcd-{member.name}"}
         self.values: Variables = {
             **tasks.defaults,
-            **given,
+            **ours,
+            **state.variables(member),
             **{name: value for name, value in tasks.pinned.items() if name not in state.extra_vars},
             **state.identity(member),
             "groups": groups,
@@ -123,22 +124,16 @@ class HostChange:
     def concerned(self) -> Iterator[Task]:
         """The tasks that could run on this host, and that a changed variable reaches."""
         for task in self.tasks.all:
-            if not task.only_looks and self.is_among(task.hosts) and self.causes(task.reads | task.gates):
+            if (
+                not task.only_looks
+                and is_among(self.member, task.hosts, self._groups)
+                and self.causes(task.reads | task.gates)
+            ):
                 yield task
 
     def twins(self, task: Task) -> Iterator[Task]:
-        return (each for each in self.tasks.all if each.source == task.source and self.is_among(each.hosts))
-
-    def is_among(self, pattern: str) -> bool:
-        def has(term: str) -> bool:
-            group, first = re.sub(r"\[0\]$", "", term), term.endswith("[0]")
-            if group.startswith("_"):  # a group that the run makes
-                return True
-            return self.member.name in self._groups.get(group, [])[: 1 if first else None]
-
-        terms = pattern.split(":")
-        wanted = any(has(term) for term in terms if not term.startswith("!"))
-        return wanted and not any(has(term[1:]) for term in terms if term.startswith("!"))
+        same = (each for each in self.tasks.all if each.source == task.source)
+        return (each for each in same if is_among(self.member, each.hosts, self._groups))
 
     def applied_by(self, task: Task, before: list[Run], after: list[Run]) -> set[str]:
         """The changed variables for which this task does something that it did not do before."""
@@ -148,6 +143,28 @@ class HostChange:
             return self.causes(task.reads | task.gates)
         undecided = references([f"{{{{ {each} }}}}" for run in after for each in run.undecided])
         return self.causes(task.reads | undecided)
+
+
+def is_among(member: Member, pattern: str, groups: dict[str, list[str]]) -> bool:
+    def has(term: str) -> bool:
+        if term.startswith("_"):  # a group that the run makes
+            return True
+        return member.name in groups.get(term.removesuffix("[0]"), [])[: 1 if term.endswith("[0]") else None]
+
+    terms = pattern.split(":")
+    wanted = any(has(term) for term in terms if not term.startswith("!"))
+    return wanted and not any(has(term[1:]) for term in terms if term.startswith("!"))
+
+
+def alike(members: Sequence[Member], later: Mapping[str, Member] | None = None) -> list[list[Member]]:
+    """Groups the members on which kubespray would do the same, now and as they are in `later`."""
+    groups = inventory_groups(member for member in members if member.roles)
+    found: dict[str, list[Member]] = {}
+    for member in members:
+        first = [hosts[:1] == [member.name] for hosts in groups.values()]
+        key = [member.roles, first, member.host_vars, later and later[member.name].host_vars]
+        found.setdefault(repr(key), []).append(member)
+    return list(found.values())
 
 
 def inventory_groups(members: Iterable[Member]) -> dict[str, list[str]]:

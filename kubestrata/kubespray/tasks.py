@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from kubestrata.base.errors import KubestrataError
+from kubestrata.lifecycle.sequence import INSTALL, UPGRADE
 from kubestrata.spec.kubespray.templates import Scope, code_in, is_template, references
 
 _KEYWORDS = re.compile(
@@ -81,6 +82,10 @@ class Tasks:
         """Role variables, which outrank the inventory."""
         self.facts: dict[str, set[str]] = defaultdict(set)
         """What a run sets, and the variables that it sets each from."""
+        self.assigned: set[str] = set()
+        """The facts that `set_fact` sets."""
+        self.by_system: set[str] = set()
+        """The facts that are loaded for the host's operating system."""
         self.installed: dict[str, Any] = {}
         """The results of the checks for an earlier kubeadm run, as they come out on a member."""
         self._load = cache(self._read)
@@ -111,6 +116,7 @@ class Tasks:
                     (self.defaults if "defaults" in parts else self.pinned).update(values)
                 for name, value in values.items() if "main" not in parts else ():
                     self.facts[name] |= references(value)
+                    self.by_system.add(name)
 
     def _playbook(self, file: Path, outer: Task) -> Iterator[Task]:
         for play in self._load(file) or ():
@@ -186,6 +192,7 @@ class Tasks:
         reads = _through(self._words([args, loop]).union(*map(self.words_in, templates)), local)
         gates = _through(references([f"{{{{ {each} }}}}" for frame in at.frames for each in frame.when]), local)
         for name, value in args.items() if module == "set_fact" else ():
+            self.assigned.add(name)
             self.facts[name] |= gates | _through(self._words([value, loop]), local)
             if isinstance(value, list) and value and all(isinstance(each, dict) for each in value):
                 self.defaults.setdefault(name, value)  # a role's list of its manifests
@@ -226,6 +233,11 @@ class Tasks:
                 endings = tuple(re.findall(r"""['"](_\w+)['"]\s*\)""", code))
                 words.update(name for name in self.defaults if name.endswith(endings))
         return words
+
+
+@cache
+def tasks_of(root: Path) -> Tasks:
+    return Tasks(root, (INSTALL, UPGRADE))
 
 
 def _pattern(name: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from kubestrata.base.errors import Refused
 from kubestrata.lifecycle.difference import ClusterDifference
 from kubestrata.lifecycle.refusals import refusals
-from kubestrata.lifecycle.sequence import Conditions, Sequencer
+from kubestrata.lifecycle.sequence import UPGRADE, Conditions, Sequencer
 from kubestrata.lifecycle.state import ClusterState, Member, Step, names
 
 
@@ -50,7 +50,8 @@ def _next_update(current: ClusterState, desired: ClusterState, conditions: Condi
     sequence = Sequencer(change, members, [*change.removed, *replacing], waiting, conditions)
     steps = sequence.build()
     target = desired.but(members=members, etcd_endpoints=sequence.endpoints, unfinished=sequence.postponed)
-    return Update(target, steps, names(held), again=bool(change.replaced))
+    rolls = any("install" in step.ends or (step.playbook == UPGRADE and not step.limit) for step in steps)
+    return Update(target.but(rolled=current.rolled or rolls), steps, names(held), again=bool(change.replaced))
 
 
 def _replaced_now(change: ClusterDifference) -> list[Member]:

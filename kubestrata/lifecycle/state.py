@@ -83,6 +83,8 @@ class ClusterState(Value):
     """The etcd addresses that the API servers were last given."""
     local_machine: str | None = None
     """Which machine `connection: local` meant."""
+    rolled: bool = False
+    """Whether kubespray is known to have written every node's files from this state's variables."""
     unfinished: tuple[str, ...] = ()
     """Marks of work that was begun and is not known to have ended; see `record.settle`."""
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kubestrata.base.errors import Unreachable
+from kubestrata.base.secrets import Secrets
 from kubestrata.hosts import ssh
 from kubestrata.lifecycle.state import ClusterState, Member
 from kubestrata.runner.job import ssh_target
@@ -40,23 +41,32 @@ def ask(
     folder = live.playbooks.folder / "shell"
     folder.mkdir(exist_ok=True)
     access = ssh.write_access(folder, live.playbooks.access.bastion, live.job.host_keys, live.secrets)
+    return ask_through(access, live.record.target, live.secrets, members, questions)
 
+
+def ask_through(
+    access: ssh.SshAccess,
+    state: ClusterState,
+    secrets: Secrets,
+    members: Sequence[Member],
+    questions: Callable[[Member], Mapping[str, str]],
+) -> dict[str, dict[str, str]]:
     def one(member: Member) -> dict[str, str]:
         parts = (
-            f"echo; echo {_MARK.lstrip()}{name}; ({command}) </dev/null 2>/dev/null"
+            f"echo; echo {shlex.quote(_MARK.lstrip() + name)}; ({command}) </dev/null 2>/dev/null"
             for name, command in questions(member).items()
         )
-        answers = _as_root(live, access, member, "; ".join([*parts, "true"])).split(_MARK)[1:]
+        answers = _as_root(access, state, secrets, member, "; ".join([*parts, "true"])).split(_MARK)[1:]
         return {name: text.strip() for name, _, text in (answer.partition("\n") for answer in answers)}
 
     with ThreadPoolExecutor(AT_ONCE) as pool:
         return dict(zip((member.name for member in members), pool.map(one, members), strict=True))
 
 
-def _as_root(live: LiveCluster, access: ssh.SshAccess, member: Member, script: str) -> str:
-    setting = settings(live.record.target, member)
+def _as_root(access: ssh.SshAccess, state: ClusterState, secrets: Secrets, member: Member, script: str) -> str:
+    setting = settings(state, member)
     given = setting("ansible_become_password") or setting("ansible_become_pass") or setting("ansible_sudo_pass")
-    password = fill_secrets(str(given), live.secrets.require) if given else os.environ.get("ANSIBLE_BECOME_PASS", "")
+    password = fill_secrets(str(given), secrets.require) if given else os.environ.get("ANSIBLE_BECOME_PASS", "")
     argv = ["/bin/sh", "-c", script]
     if os.geteuid() if member.local else member.user != "root":
         argv = ["sudo", *(["-S", "-p", ""] if password else ["-n"]), *argv]

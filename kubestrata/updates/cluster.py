@@ -30,7 +30,7 @@ from kubestrata.runner.job import ProgressFile
 from kubestrata.sandbox.plane import ControlPlane
 from kubestrata.spec.drift import not_ignored
 from kubestrata.spec.nodes import Node
-from kubestrata.updates import command, variables
+from kubestrata.updates import command, first_roll, variables
 from kubestrata.updates.approval import require_approved
 from kubestrata.updates.situation import Situation
 from kubestrata.updates.values import command_change
@@ -69,6 +69,7 @@ def decide(ctx: Situation, nodes: Sequence[Node]) -> Decision:
         effects, notes = variables.judge(ctx.spec, current, desired)
         updates = plan(current, desired, replace(conditions, effects=effects))
         notes = consequences(current, desired, len(updates), resumed=conditions.resumed) + notes
+        notes += first_roll.notes(ctx, current, updates[0].steps)
         _announce(ctx, current, desired, updates, conditions, notes)
         update = updates[0]
         if kubeconfig:

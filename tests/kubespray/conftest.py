@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.kubespray.checkouts import root, small  # noqa: F401
 from tests.kubespray.lab import Lab
 from tests.testhosts.bed import Testbed
 from tests.testhosts.fixture import require_kubespray, testbed  # noqa: F401

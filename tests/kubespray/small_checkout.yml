@@ -7,13 +7,14 @@ upgrade-cluster.yml:
   - import_playbook: playbooks/nodes.yml
   - {hosts: kube_control_plane, roles: [kubernetes-apps]}
 playbooks/nodes.yml:
-  - {hosts: "k8s_cluster:etcd", roles: [runtimes, node]}
+  - {hosts: "k8s_cluster:etcd", roles: [runtimes, kubernetes/node]}
   - {hosts: "kube_node:!kube_control_plane", roles: [join]}
   - {hosts: kube_control_plane, roles: [kubernetes/control-plane]}
 
 roles/kubespray_defaults/vars/main/main.yml: {kube_major_version: "1.33"}
 roles/kubespray_defaults/defaults/main/main.yml:
   container_manager: containerd
+  kube_config_dir: /etc/kubernetes
   containerd_registries_mirrors: []
   additional_sysctl: []
   kubelet_max_pods: 110
@@ -34,13 +35,18 @@ roles/runtimes/containerd/tasks/main.yml:
   - copy: {dest: "/etc/containerd/certs.d/{{ item.prefix }}/hosts.toml", content: x}
     loop: "{{ containerd_registries_mirrors }}"
 
-roles/node/tasks/main.yml:
+roles/kubernetes/node/tasks/main.yml:
   - {ansible.posix.sysctl: {name: "{{ item.name }}", value: "{{ item.value }}"}, with_items: "{{ additional_sysctl }}"}
   - import_tasks: kubelet.yml
-roles/node/tasks/kubelet.yml:
-  - template: {src: "kubelet-{{ a_fact }}.j2", dest: /etc/kubernetes/kubelet-config.yaml}
-roles/node/templates/kubelet-v1.j2: |
-  {{ kubelet_max_pods }} {{ lookup('vars', 'kube_memory' + '_reserved') }} {{ kube_major_version }}
+roles/kubernetes/node/tasks/kubelet.yml:
+  - set_fact: {api: v1}
+  - template: {src: "kubelet-{{ api }}.j2", dest: "{{ kube_config_dir }}/kubelet-config.yaml"}
+roles/kubernetes/node/templates/kubelet-v1.j2: |
+  maxPods: {{ kubelet_max_pods }}
+  address: {{ ansible_default_ipv4.address }}
+  kubeReserved:
+    memory: {{ lookup('vars', 'kube_memory' + '_reserved') }}
+  # for {{ kube_major_version }}
 
 roles/join/tasks/main.yml:
   - {stat: {path: /etc/kubernetes/kubelet.conf}, register: joined}

@@ -3,9 +3,6 @@
 The cases run on a small checkout of our own, and on the real one in KUBESPRAY_DIR if that is set.
 """
 
-import os
-from pathlib import Path
-
 import pytest
 import yaml
 
@@ -32,22 +29,6 @@ def sysctls(**values):
 
 def mirrors(*hosts):
     return {"containerd_registries_mirrors": [{"prefix": host, "mirrors": []} for host in hosts]}
-
-
-@pytest.fixture(scope="module")
-def small(tmp_path_factory):
-    root = tmp_path_factory.mktemp("checkout")
-    for name, content in yaml.safe_load(Path(__file__).with_name("small_checkout.yml").read_text()).items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(content if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False))
-    return root
-
-
-@pytest.fixture(params=["small", "real"])
-def root(request, small):
-    if request.param == "real" and not os.environ.get("KUBESPRAY_DIR"):
-        pytest.skip("needs a checkout of kubespray in KUBESPRAY_DIR")
-    return small if request.param == "small" else Path(os.environ["KUBESPRAY_DIR"])
 
 
 def update(root, current, desired, conditions=None):

@@ -3,6 +3,7 @@
 Whatever depends on a fact, a lookup or a filter that is not here is unresolved. It is never guessed.
 """
 
+import ast
 import functools
 import operator
 import re
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 import jinja2
+import yaml
 from jinja2 import nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -31,6 +33,9 @@ class _Unset(jinja2.ChainableUndefined, jinja2.StrictUndefined):
 
 class _Unknown(jinja2.StrictUndefined):
     """A value that only a run can tell. Even asking whether it is defined fails."""
+
+
+UNKNOWN = _Unknown()
 
 
 def is_template(value: Any) -> bool:
@@ -73,10 +78,10 @@ class Scope:
         return inner
 
     def value(self, name: str) -> Any:
-        return _whole(self._get(name))
+        return whole(self._get(name))
 
     def render(self, value: Any) -> Any:
-        return _whole(self._partly(value))
+        return whole(self.partly(value))
 
     def best(self, value: Any) -> Any:
         """The value with every string resolved that can be. The others keep their text."""
@@ -91,16 +96,16 @@ class Scope:
 
     def holds(self, condition: str) -> bool | None:
         """Returns whether a `when` is true, or None if only a run can tell."""
-        expression = _parsed(f"{{{{ {condition} }}}}")
-        return self._truth(expression) if isinstance(expression, nodes.Expr) else None
+        expression = parsed(f"{{{{ {condition} }}}}")
+        return self.truth(expression) if isinstance(expression, nodes.Expr) else None
 
-    def _truth(self, node: nodes.Expr) -> bool | None:
+    def truth(self, node: nodes.Expr) -> bool | None:
         if isinstance(node, nodes.And | nodes.Or):
-            deciding, sides = isinstance(node, nodes.Or), (self._truth(node.left), self._truth(node.right))
+            deciding, sides = isinstance(node, nodes.Or), (self.truth(node.left), self.truth(node.right))
             return deciding if deciding in sides else None if None in sides else not deciding
         if isinstance(node, nodes.Not):
-            return None if (inner := self._truth(node.node)) is None else not inner
-        found = self._evaluate(node)
+            return None if (inner := self.truth(node.node)) is None else not inner
+        found = self.evaluate(node)
         if isinstance(found, jinja2.Undefined):
             return None
         return bool(found) and found not in ("false", "False")
@@ -109,48 +114,60 @@ class Scope:
         if name not in self._values:
             return self._parent._get(name) if self._parent else (_Unset if self._is_unset(name) else _Unknown)()
         if name not in self._done:
-            self._done[name] = _Unknown()  # what a variable that refers to itself comes to
-            self._done[name] = self._partly(self._values[name])
+            self._done[name] = UNKNOWN  # what a variable that refers to itself comes to
+            self._done[name] = self.partly(self._values[name])
         return self._done[name]
 
-    def _partly(self, value: Any) -> Any:
+    def _lookup(self, plugin: str, name: str) -> Any:
+        return self._get(name) if plugin in ("vars", "ansible.builtin.vars") else UNKNOWN
+
+    def partly(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: self._partly(item) for key, item in value.items()}
+            return {key: self.partly(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._partly(item) for item in value]
+            return [self.partly(item) for item in value]
         if not is_template(value):
             return value
-        return self._evaluate(tree) if (tree := _parsed(value)) else _Unknown()
+        return self.evaluate(tree) if (tree := parsed(value)) else UNKNOWN
 
-    def _evaluate(self, tree: nodes.Node) -> Any:
+    def evaluate(self, tree: nodes.Node) -> Any:
         try:
             template, names = _compiled(tree)
             given = {name: self._get(name) for name in names}
+            given |= {"lookup": self._lookup} if "lookup" in given else {}
             is_secret = any(isinstance(each, str) and _SECRET.search(each) for each in given.values())
             if is_secret and any(nodes.Tuple([tree], "load").find_all((nodes.Filter, nodes.Call, nodes.Slice))):
                 raise Unresolved
             module = template.make_module(given)
-            found = vars(module)["result"] if isinstance(tree, nodes.Expr) else str(module)
+            found = vars(module)["result"] if isinstance(tree, nodes.Expr) else _typed(str(module))
         except Exception:  # a template can raise anything
-            return _Unknown()
-        return _Unknown() if isinstance(found, str | list) and len(found) > _LONGEST else found
+            return UNKNOWN
+        return UNKNOWN if isinstance(found, str | list) and len(found) > _LONGEST else found
 
 
-def _whole(value: Any, room: Iterator[int] | None = None) -> Any:
+def _typed(text: str) -> Any:
+    """Before 2.19, Ansible reads a rendered list or mapping as one, and kubespray's defaults rely on that."""
+    try:
+        return ast.literal_eval(text.strip()) if text.startswith(("[", "{")) else text
+    except (ValueError, SyntaxError):
+        return text
+
+
+def whole(value: Any, room: Iterator[int] | None = None) -> Any:
     room = room or iter(range(_LONGEST))
     if next(room, None) is None:
         raise Unresolved
     if isinstance(value, dict):
-        return {key: _whole(item, room) for key, item in value.items()}
+        return {key: whole(item, room) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_whole(item, room) for item in value]
+        return [whole(item, room) for item in value]
     if value is None or isinstance(value, str | int | float):
         return value
     raise Unresolved
 
 
 @functools.cache
-def _parsed(text: str) -> nodes.Node | None:
+def parsed(text: str) -> nodes.Node | None:
     """A lone `{{ … }}` is returned as its expression, so that the value keeps its type."""
     try:
         tree = _JINJA.parse(text)
@@ -205,13 +222,14 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
 
 def _environment() -> jinja2.Environment:
-    jinja = _Sandbox(undefined=_Unset, trim_blocks=True, finalize=lambda value: "" if value is None else _whole(value))
+    jinja = _Sandbox(undefined=_Unset, trim_blocks=True, finalize=lambda value: "" if value is None else whole(value))
     jinja.filters |= {
         "bool": is_true,
         "ternary": lambda value, yes, no: yes if value else no,
         "flatten": _flatten,
         "combine": lambda *mappings: {key: item for each in mappings for key, item in each.items()},
         "dict2items": lambda mapping: [{"key": key, "value": item} for key, item in mapping.items()],
+        "to_nice_yaml": lambda value, **options: yaml.safe_dump(whole(value), **{"indent": 4} | options),
         "split": lambda text, *separator: text.split(*separator),
         "regex_replace": lambda text, pattern, new="": re.sub(pattern, new, str(text)),
     }
