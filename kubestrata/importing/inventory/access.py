@@ -20,6 +20,7 @@ Nodes = dict[str, dict[str, Any]]
 # Each tuple lists the spellings of one variable in Ansible's order of precedence, lowest first.
 _SPELLINGS = {key: (f"ansible_{key}", f"ansible_ssh_{key}") for key in ("host", "user", "port")}
 _KEY_FILES = ("ansible_private_key_file", "ansible_ssh_private_key_file")
+_PASSWORDS = ("ansible_password", "ansible_ssh_pass", "ansible_ssh_password")
 _ARGUMENTS = ("ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args")
 _JUMP = re.compile(r"(?:(?P<user>\w[-\w.]*)@)?(?P<host>[A-Za-z0-9][-\w.]*)(?::(?P<port>\d+))?")
 
@@ -42,6 +43,9 @@ def literal(layers: VariableLayers, *names: str) -> dict[str, str]:
 
 def take_access(draft: Draft, listing: Listing, layers: VariableLayers, nodes: Nodes) -> dict[str, Any]:
     """Fills in the nodes, and returns the `ssh` section."""
+    for name in (*_PASSWORDS, *(spellings[1] for spellings in _SPELLINGS.values())):
+        if kept := layers.keep_for_templates(name):
+            draft.notes.append(f"Templates that named {name} now name {kept}, which has its value.")
     found = {key: literal(layers, *names) for key, names in _SPELLINGS.items()}
     ips, connections = literal(layers, "ip"), literal(layers, "ansible_connection")
     layers.take("ip", "ansible_connection", *(name for names in _SPELLINGS.values() for name in names))
@@ -103,7 +107,7 @@ def _take_options(draft: Draft, layers: VariableLayers) -> None:
             if name in layer and not str(layer[name]).startswith(("/", "~")):
                 why = "its path depends on where Ansible ran. Add the key to the agent, or set KUBESTRATA_SSH_KEY"
                 draft.left.append((f"{name} {layer.pop(name)}".replace(VAULTED, "(vaulted)"), why))
-    if layers.take("ansible_password", "ansible_ssh_pass", "ansible_ssh_password"):
+    if layers.take(*_PASSWORDS):
         why = "kubestrata logs in with a key. Put one on the nodes, with ssh-copy-id"
         draft.left.append(("ansible_password", why))
 
@@ -136,15 +140,15 @@ def _jump_host(arguments: str) -> dict[str, Any] | None:
         words = shlex.split(arguments)
         for before, word in zip(["", *words], words, strict=False):
             option = re.fullmatch(r"(?:-o)?\s*Proxy(Jump|Command)[=\s]+(.*)", word, re.IGNORECASE)
-            port = None
+            port = user = None
             if option and option[1].lower() == "command":
                 inner = " ".join(shlex.split(option[2].strip("'\"")))
-                port = re.search(r" -p ?(\d+)", inner)
-                word = re.sub(r"^ssh| -[Wipo] ?\S+| -[qAT]\b", "", inner).strip()
+                port, user = re.search(r" -p ?(\d+)", inner), re.search(r" -l ?(\S+)", inner)
+                word = re.sub(r"^ssh| -[Wipol] ?\S+| -[qAT]\b", "", inner).strip()
             elif option:
                 word = option[2]
             elif before != "-J":
                 continue
             if match := _JUMP.fullmatch(word):
-                return {"host": match["host"], "user": match["user"], "port": port[1] if port else match["port"]}
+                return match.groupdict() | {key: found[1] for key, found in (("user", user), ("port", port)) if found}
     return None

@@ -1,6 +1,7 @@
 """Fits an inventory's groups onto kubestrata's own: one order of nodes, and variables by group and by node."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
@@ -11,7 +12,7 @@ from typing import Any, Self
 from kubestrata.base.data import leaves
 from kubestrata.importing.inventory.listing import OLD_NAMES, VAULTED, Listing
 from kubestrata.spec.kubespray import variables
-from kubestrata.spec.kubespray.templates import is_template
+from kubestrata.spec.kubespray.templates import is_template, references
 from kubestrata.spec.kubespray.variables import ROLE_GROUPS, Variables
 
 GROUPS = tuple(group for group in variables.GROUPS if group != "standalone")
@@ -116,6 +117,24 @@ class VariableLayers:
             for name in names:
                 layer.pop(name, None)
         return found
+
+    def keep_for_templates(self, name: str) -> str | None:
+        """Before a variable goes, has the templates that name it use a copy. Returns the copy's name, if any does."""
+        if not self.values(name) or not any(name in references(layer) for _, layer in self):
+            return None
+        copy = f"imported_{name}"
+
+        def renamed(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: renamed(item) for key, item in value.items()}
+            if isinstance(value, list):
+                return [renamed(item) for item in value]
+            return re.sub(rf"\b{name}\b", copy, value) if is_template(value) else value
+
+        self.rewrite(lambda _, value: renamed(value))
+        for _, layer in self:
+            layer |= {copy: layer[name]} if name in layer else {}
+        return copy
 
     def rewrite(self, change: Callable[[str, Any], Any]) -> None:
         for _, layer in self:

@@ -1,5 +1,6 @@
 """The keys of `vm:` that describe an imported VM, and the defaults that keep a file of many such VMs short."""
 
+import contextlib
 import copy
 import re
 from collections import Counter
@@ -7,13 +8,15 @@ from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Interface
 from typing import Any
 
+from pydantic import ValidationError
+
 from kubestrata.importing.draft import NotTaken
 from kubestrata.proxmox import settings
 from kubestrata.proxmox.guests import LiveVm
 from kubestrata.proxmox.machine import is_declarable
 from kubestrata.spec.base import Model
 from kubestrata.spec.declare.model import present
-from kubestrata.spec.vms.keys import EXTRA_SETTINGS, Nic, PciDevice, VmSettings
+from kubestrata.spec.vms.keys import EXTRA_SETTINGS, Nic, PciDevice, VmNetwork, VmSettings
 from kubestrata.spec.vms.setting import options, settings_of
 
 Keys = dict[str, Any]
@@ -42,6 +45,8 @@ def vm_keys(vm: LiveVm, address: IPv4Interface | None) -> tuple[Keys, list[str]]
     data = [slot for slot, disk in vm.disks.items() if slot != boot and is_declarable(slot, disk, vm.guest.id)]
     snippets = options(config.get("cicustom", ""), "")
     pci = _pci(vm, found)
+    given = {"dns": found["network.dns"], "domain": (found["network.domain"] or "").strip()}
+    resolver = {key: value for key, value in given.items() if _is_network_key(key, value)}
     keys = {
         **dict(_rows(found, config)),
         "memory": _size(found["memory"]) if "memory" in config else None,
@@ -51,8 +56,8 @@ def vm_keys(vm: LiveVm, address: IPv4Interface | None) -> tuple[Keys, list[str]]
         "network": {
             **_device(Nic, found, "network"),
             **({"cidr": str(address.network)} if address else {"address": options(config["ipconfig0"], "")["ip"]}),
-            **present(gateway=found["network.gateway"], domain=found["network.domain"]),
-            "dns": found["network.dns"],
+            **present(gateway=found["network.gateway"], domain=resolver.get("domain")),
+            "dns": resolver.get("dns", []),
         },
         "nics": nics or None,
         "pci": pci or None,
@@ -64,12 +69,21 @@ def vm_keys(vm: LiveVm, address: IPv4Interface | None) -> tuple[Keys, list[str]]
         **{f"its cloud-init snippet {volume}": True for volume in snippets.values()},
         "its IPv6 address": any("ip6=" in str(text) for key, text in config.items() if key.startswith("ipconfig")),
         **{f"its address on {slot}": True for slot in unsaid},
+        "its name servers": "dns" not in resolver,
+        "its search domains": bool(given["domain"]) and "domain" not in resolver,
         "its PCI devices": not pci and any(key.startswith("hostpci") for key in config),
         **{f"its disk {slot}": True for slot in vm.disks if slot not in (boot, *data)},
     }
     remarks = [*_stays([what for what, applies in stays.items() if applies]), *_silences(vm, slots)]
     in_order = {key: keys[key] for key in VmSettings.model_fields if keys.get(key) is not None}
     return {"id": vm.guest.id, "host": vm.guest.host} | in_order, remarks
+
+
+def _is_network_key(key: str, value: Any) -> bool:
+    """Proxmox also takes IPv6 name servers and several domains. Left unsaid, they stay as they are."""
+    with contextlib.suppress(ValidationError):
+        return VmNetwork.model_validate({key: value}) is not None
+    return False
 
 
 def _stays(things: list[str]) -> Iterator[str]:

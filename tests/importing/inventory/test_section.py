@@ -235,6 +235,7 @@ PROXY_COMMAND = "ansible_ssh_common_args: -o ProxyCommand='ssh -W %h:%p -p 2200 
             {"serial": "20%", "drain_timeout": "600s"},
         ),
         ("ansible_ssh_common_args: -J me@jump:2200", "ssh", {"bastion": {"host": "jump", "user": "me", "port": 2200}}),
+        (PROXY_COMMAND.replace("me@", "-l me "), "ssh", {"bastion": {"host": "jump", "user": "me", "port": 2200}}),
         (PROXY_COMMAND, "ssh", {"bastion": {"host": "jump", "user": "me", "port": 2200}}),
         ("login: me\nansible_ssh_common_args: -J {{ login }}@jump", "ssh", {"bastion": {"host": "jump", "user": "me"}}),
         ("login: ops\nansible_ssh_user: '{{ login }}'", "ssh", {"user": "ops"}),
@@ -287,6 +288,16 @@ node_labels: "{{ shared }}"
 """
     node = with_variables(tmp_path, text).cluster["nodes"]["n1"]
     assert (node["ip"], node["labels"]) == ("192.0.2.21", {"zone": "N1"})
+
+
+def test_a_template_keeps_the_value_of_a_variable_that_goes(tmp_path):
+    draft = with_variables(tmp_path, "ansible_password: marker\nansible_become_pass: '{{ ansible_password }}'")
+    assert loaded(draft).cluster.kubespray.group_vars["all"] == {
+        "ansible_become_pass": "{{ imported_ansible_password }}",
+        "imported_ansible_password": "${secret.imported_ansible_password}",
+        "auto_renew_certificates": False,
+    }
+    assert draft.secrets == {"imported_ansible_password": "marker"}
 
 
 def test_a_host_that_is_only_in_k8s_cluster_is_a_worker(tmp_path):

@@ -196,6 +196,15 @@ def test_a_vm_that_is_no_clone_has_the_providers_defaults(tmp_path):
     assert (vm.cores, vm.cpu_type, vm.memory) == (1, "qemu64", 512)
 
 
+def test_dns_settings_that_the_file_cannot_hold_stay_on_the_vm(tmp_path):
+    odd = {"nameserver": "127.0.1.2 2001:db8::1", "searchdomain": "a.example.net b.example.net"}
+    vms = {f"{TELMATE}.a": telmate("2.9", 201, "a", **odd), f"{TELMATE}.b": telmate("2.9", 202, "b", searchdomain=" ")}
+    draft = imported(tmp_path, vms)
+    networks = [node.vm.network for node in loaded(draft).nodes]
+    assert [(list(map(str, each.dns)), each.domain) for each in networks] == [([], None), (["127.0.1.2"], None)]
+    assert "its name servers, its search domains" in dict(draft.left)[f"part of {TELMATE}.a"]
+
+
 def test_a_node_without_a_vm_in_the_state_is_named(tmp_path):
     nodes = {"m": {"roles": ["control-plane", "etcd"], "ip": "127.0.1.50"}}
     draft = imported(tmp_path, {f"{TELMATE}.a": telmate("2.9", 201, "a", ipconfig0="", ssh_host="127.0.1.60")}, nodes)
