@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kubestrata.base.data import listed
 from kubestrata.kubespray import traces
-from kubestrata.kubespray.host_change import HostChange, Run, Side, alike, inventory_groups
+from kubestrata.kubespray.host_change import HostChange, PaperRun, Side, alike, inventory_groups
 from kubestrata.kubespray.tasks import Task, Tasks, tasks_of
 from kubestrata.kubespray.traces import Trace
 from kubestrata.lifecycle.difference import ClusterDifference
@@ -105,13 +105,13 @@ class _Study:
         if changed & _PROXIES and _gave_proxy_to_packages(host.old):
             self.effects.stale_proxy.update(names(members))
 
-    def dropped_by(self, host: HostChange, task: Task, after: list[Run]) -> set[str]:
+    def dropped_by(self, host: HostChange, task: Task, after: list[PaperRun]) -> set[str]:
         """Blames the variables that decide whether and for what the task runs, not others that changed too."""
         deciding = task.gates | references(task.loop) if after else task.gates
         return host.causes(deciding) or host.causes(task.reads | task.gates)
 
     def dropped_objects(
-        self, host: HostChange, before: list[Run], after: list[Run]
+        self, host: HostChange, before: list[PaperRun], after: list[PaperRun]
     ) -> Iterator[tuple[Trace, set[str]]]:
         items = [run.item for run in after]
         for run in (run for run in before if run.item not in items):
@@ -123,7 +123,7 @@ class _Study:
                 old, new = (traces.objects(runs[0], self.tasks.text(file)) for runs in (before, after))
                 yield from ((trace, causes) for trace in (old - new if old and new is not None else ()))
 
-    def note_reload(self, run: Run) -> None:
+    def note_reload(self, run: PaperRun) -> None:
         task, path = run.task, Path(str(run.argument("dest")))
         is_config = task.role == "kubernetes/control-plane" and path.suffix == ".yaml" and "kubeadm" not in path.name
         if is_config and not task.notifies:

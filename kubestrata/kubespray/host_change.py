@@ -8,18 +8,18 @@ from typing import Any
 
 from kubestrata.kubespray.tasks import Task, Tasks
 from kubestrata.lifecycle.state import ClusterState, Member
-from kubestrata.spec.kubespray.templates import Scope, Unresolved, references
+from kubestrata.spec.kubespray.templates import VariableScope, Unresolved, references
 from kubestrata.spec.kubespray.variables import ROLE_GROUPS, Variables, groups_of
 
 _ABSENT = object()
 
 
 @dataclass(frozen=True)
-class Run:
+class PaperRun:
     """One run of a task, or of one item of its loop, that its conditions do not rule out."""
 
     task: Task
-    scope: Scope
+    scope: VariableScope
     item: Any
     undecided: tuple[str, ...]
     """The conditions that only a real run can tell."""
@@ -44,10 +44,10 @@ class Side:
             "groups": groups,
             "group_names": groups_of(member.roles),
         }
-        self.joining = Scope(self.values, tasks.is_unset)
+        self.joining = VariableScope(self.values, tasks.is_unset)
         self.scope = self.joining.within(tasks.installed)
 
-    def runs(self, task: Task, *, joining: bool = False) -> list[Run]:
+    def runs(self, task: Task, *, joining: bool = False) -> list[PaperRun]:
         base = self.joining if joining else self.scope
         items: list[Any] = [_ABSENT]
         if task.loop is not None:
@@ -61,7 +61,7 @@ class Side:
         return value[key] if isinstance(value, dict) and key in value else value
 
 
-def _run(task: Task, scope: Scope, item: Any) -> Run | None:
+def _run(task: Task, scope: VariableScope, item: Any) -> PaperRun | None:
     looped = {} if item is _ABSENT else {"item": item}
     undecided = []
     for frame in task.frames:
@@ -70,7 +70,7 @@ def _run(task: Task, scope: Scope, item: Any) -> Run | None:
             if (truth := scope.holds(condition)) is False:
                 return None
             undecided += [condition] if truth is None else []
-    return Run(task, scope.within(looped), looped.get("item"), tuple(undecided))
+    return PaperRun(task, scope.within(looped), looped.get("item"), tuple(undecided))
 
 
 class HostChange:
@@ -135,7 +135,7 @@ class HostChange:
         same = (each for each in self.tasks.all if each.source == task.source)
         return (each for each in same if is_among(self.member, each.hosts, self._groups))
 
-    def applied_by(self, task: Task, before: list[Run], after: list[Run]) -> set[str]:
+    def applied_by(self, task: Task, before: list[PaperRun], after: list[PaperRun]) -> set[str]:
         """The changed variables for which this task does something that it did not do before."""
         if not after:
             return set()

@@ -8,11 +8,11 @@ from typing import Any
 
 from kubestrata.base.data import listed
 from kubestrata.kubespray import sketch
-from kubestrata.kubespray.host_change import Run, Side, inventory_groups, is_among
+from kubestrata.kubespray.host_change import PaperRun, Side, inventory_groups, is_among
 from kubestrata.kubespray.tasks import Task, Tasks
 from kubestrata.lifecycle.sequence import UPGRADE
 from kubestrata.lifecycle.state import ClusterState, Member
-from kubestrata.spec.kubespray.templates import UNKNOWN, Scope, is_template
+from kubestrata.spec.kubespray.templates import UNKNOWN, VariableScope, is_template
 
 # Scripts, credentials, and what only a join or a new certificate reads.
 _UNSEEN = re.compile(r"\.sh$|secret|webhook|cloud|kubeconfig|openssl|kubeadm-(client|controlplane)")
@@ -52,7 +52,7 @@ class Rewrites:
         side = self._side
         side.values |= facts
         unset = self._tasks.assigned - self._tasks.by_system
-        side.scope = Scope(side.values, lambda name: name in unset or self._tasks.is_unset(name))
+        side.scope = VariableScope(side.values, lambda name: name in unset or self._tasks.is_unset(name))
         side.scope = side.scope.within(self._tasks.installed)
 
     def _follow(self, task: Task) -> None:
@@ -68,7 +68,7 @@ class Rewrites:
                 self._sketch(_COREDNS, run, "coredns-config.yml.j2")
                 self.files[_COREDNS] = re.sub(r"(?s).*?Corefile: \|\n|\n\W?  \w[^\n]*\|\n.*", "", self.files[_COREDNS])
 
-    def _sketch(self, path: str, run: Run, source: str) -> None:
+    def _sketch(self, path: str, run: PaperRun, source: str) -> None:
         for file in (file for file in run.task.templates if file.name == source):
             self.files[path] = sketch.sketch(self._tasks.text(file), run.scope)
 

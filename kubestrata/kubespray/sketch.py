@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Undefined, nodes
 
-from kubestrata.spec.kubespray.templates import UNKNOWN, Scope, Unresolved, parsed, whole
+from kubestrata.spec.kubespray.templates import UNKNOWN, VariableScope, Unresolved, parsed, whole
 
 GAP = "\0"
 _MAYBE = "\1"
@@ -18,7 +18,7 @@ _PRIVATE = re.compile(
 
 
 class _Sketch:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: VariableScope) -> None:
         self.scope = scope
 
     def text(self, body: Iterable[nodes.Node]) -> str:
@@ -97,7 +97,7 @@ def _bound(target: nodes.Node, value: Any) -> dict[str, Any]:
     return {target.name: value} if isinstance(target, nodes.Name | nodes.NSRef) else {}
 
 
-def sketch(template: str, scope: Scope) -> str:
+def sketch(template: str, scope: VariableScope) -> str:
     tree = parsed(template)
     return re.sub(r"<secret \w+>", GAP, _Sketch(scope).part(tree)) if tree else GAP
 

@@ -12,7 +12,7 @@ import yaml
 
 from kubestrata.base.errors import KubestrataError
 from kubestrata.lifecycle.sequence import INSTALL, UPGRADE
-from kubestrata.spec.kubespray.templates import Scope, code_in, is_template, references
+from kubestrata.spec.kubespray.templates import VariableScope, code_in, is_template, references
 
 _KEYWORDS = re.compile(
     r"name|when|tags|vars|register|notify|listen|loop|loop_control|with_\w+|args|become\w*|delegate_\w+|run_once|until"
@@ -67,11 +67,11 @@ class Task:
         return replace(self, frames=(*self.frames, frame)) if frame.vars or frame.when else self
 
 
-class _Loader(yaml.CSafeLoader):
+class _RoleLoader(yaml.CSafeLoader):
     pass
 
 
-_Loader.add_multi_constructor("!", lambda *_: None)
+_RoleLoader.add_multi_constructor("!", lambda *_: None)
 
 
 class Tasks:
@@ -100,7 +100,7 @@ class Tasks:
 
     def _read(self, file: Path) -> Any:
         try:
-            return yaml.load(file.read_bytes(), _Loader)
+            return yaml.load(file.read_bytes(), _RoleLoader)
         except yaml.YAMLError as error:
             raise KubestrataError(f"{file} is not valid YAML. Repair the checkout.\n{error}") from None
 
@@ -172,7 +172,7 @@ class Tasks:
         """Follows an include. If its name is a template, follows all that it could name, each under that condition."""
         is_role = module.endswith("role")
         name = args if isinstance(args, str) else args["name" if is_role else "file"]
-        name = Scope(at.frames[-1].vars).best(name) if at.frames else name
+        name = VariableScope(at.frames[-1].vars).best(name) if at.frames else name
         folders = [self.roles] if is_role else [file.parent, self.roles / at.role / "tasks"]
         for folder in dict.fromkeys(folders):
             for found in sorted(folder.glob(_pattern(name))):

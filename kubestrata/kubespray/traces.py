@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kubestrata.base.data import listed
-from kubestrata.kubespray.host_change import Run
+from kubestrata.kubespray.host_change import PaperRun
 from kubestrata.spec.kubespray.templates import Unresolved, is_template
 
 Kind = Literal["file", "line", "service", "sysctl", "manifest", "object", "task"]
@@ -28,7 +28,7 @@ class Trace:
     what: str = ""
 
 
-def traces(run: Run) -> Iterator[Trace]:
+def traces(run: PaperRun) -> Iterator[Trace]:
     task = run.task
     if removes(run):
         return
@@ -51,15 +51,15 @@ def traces(run: Run) -> Iterator[Trace]:
         yield Trace("task", task.role, task.name if item is None else str(item))
 
 
-def removes(run: Run) -> bool:
+def removes(run: PaperRun) -> bool:
     return run.argument("state") in ("absent", "stopped") and "enabled" not in run.task.args
 
 
-def removed(run: Run) -> str | None:
+def removed(run: PaperRun) -> str | None:
     return str(run.argument("path", "dest", "name")) if removes(run) else None
 
 
-def objects(run: Run, text: str) -> set[Trace] | None:
+def objects(run: PaperRun, text: str) -> set[Trace] | None:
     """The objects that a template comes to, or None if that cannot be told. `kubectl apply` deletes none."""
     if not run.task.role.startswith(_APPLYING_ROLES):
         return None

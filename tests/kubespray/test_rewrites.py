@@ -8,7 +8,7 @@ from kubestrata.kubespray.tasks import tasks_of
 from kubestrata.lifecycle.adoption import adoption
 from kubestrata.lifecycle.planner import plan
 from kubestrata.lifecycle.state import ClusterState
-from kubestrata.spec.kubespray.templates import Scope
+from kubestrata.spec.kubespray.templates import VariableScope
 from tests.lifecycle.states import applied, state
 
 TEMPLATE = """\
@@ -46,7 +46,7 @@ LIVE = 'address: "192.0.2.1"\nargs:\n- name: a\n  value: "1"\nnames:\n- x\n- y\n
     ],
 )
 def test_only_what_surely_differs_is_named(old, new, going, coming):
-    scope = Scope({"extra": {"a": 1}, "ports": ["x"], "password": "<secret 1a>"})
+    scope = VariableScope({"extra": {"a": 1}, "ports": ["x"], "password": "<secret 1a>"})
     assert differences(sketch(TEMPLATE, scope), LIVE.replace(old, new)) == (going, coming)
 
 

@@ -64,12 +64,12 @@ def is_true(value: Any) -> bool:
     return str(value).strip().lower() in ("true", "yes", "on", "1")
 
 
-class Scope:
+class VariableScope:
     """Variables whose values may refer to each other. `is_unset` says which other names are surely not defined."""
 
     def __init__(self, values: Mapping[str, Any], is_unset: Callable[[str], bool] = lambda _: False) -> None:
         self._values, self._is_unset = values, is_unset
-        self._parent: Scope | None = None
+        self._parent: VariableScope | None = None
         self._done: dict[str, Any] = {}
 
     def within(self, values: Mapping[str, Any]) -> Self:

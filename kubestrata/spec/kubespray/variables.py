@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from kubestrata.spec.cluster import Cluster
-from kubestrata.spec.kubespray.templates import Scope, Unresolved, is_template
+from kubestrata.spec.kubespray.templates import VariableScope, Unresolved, is_template
 
 Variables = dict[str, Any]
 
@@ -120,14 +120,14 @@ def filled_in(values: Variables, identity: Variables) -> Variables:
     """Resolves each template that needs nothing but `values`, `identity` and the defaults in FIXED."""
     if not is_template(values):
         return values
-    scope = Scope({name: value for name, value in FIXED.items() if value is not None} | values | identity)
+    scope = VariableScope({name: value for name, value in FIXED.items() if value is not None} | values | identity)
     return {name: scope.best(value) for name, value in values.items()}
 
 
 def resolved(value: Any, known: Mapping[str, Any]) -> Any:
     """The value with its templates filled in from `known`, or None if they need anything else."""
     try:
-        return Scope(known).render(value)
+        return VariableScope(known).render(value)
     except Unresolved:
         return None
 

@@ -9,7 +9,7 @@ import pytest
 
 from kubestrata.base.errors import Refused
 from kubestrata.lifecycle.planner import plan
-from kubestrata.spec.kubespray.templates import Scope, Unresolved
+from kubestrata.spec.kubespray.templates import VariableScope, Unresolved
 from tests.lifecycle.states import applied, member, state, steps
 
 GIVEN = {"a": "192.0.2", "port": 6443, "on": "yes", "list": [[1, 2], 3], "map": {"x": "{{ a }}.10"}, "v": "1.9.2"}
@@ -36,7 +36,7 @@ def test_ansible_gives_the_same_values(tmp_path):
     (tmp_path / "play.yml").write_text(json.dumps([play]))
     argv = [Path(sys.executable).with_name("ansible-playbook"), tmp_path / "play.yml"]
     subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=True)
-    assert Scope(GIVEN, lambda _: True).render(TEMPLATES) == json.loads((tmp_path / "out").read_text())
+    assert VariableScope(GIVEN, lambda _: True).render(TEMPLATES) == json.loads((tmp_path / "out").read_text())
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_ansible_gives_the_same_values(tmp_path):
 def test_what_only_a_run_can_tell_is_not_guessed(template):
     doubling = {f"b{n}": [f"{{{{ b{n - 1} }}}}"] * 2 for n in range(1, 40)}
     with pytest.raises(Unresolved):
-        Scope(GIVEN | {"loop": "{{ loop }}", "b0": "x", "secret": "${secret.a}"} | doubling).render(template)
+        VariableScope(GIVEN | {"loop": "{{ loop }}", "b0": "x", "secret": "${secret.a}"} | doubling).render(template)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_what_only_a_run_can_tell_is_not_guessed(template):
     [("fact and port < 1", False), ("fact or port", True), ("not fact", None), ("port and fact", None)],
 )
 def test_a_condition_is_decided_by_the_parts_that_are_known(condition, truth):
-    assert Scope(GIVEN).holds(condition) is truth
+    assert VariableScope(GIVEN).holds(condition) is truth
 
 
 def recipe(address="{{ kube_vip_address }}", vip="192.0.2.10"):
