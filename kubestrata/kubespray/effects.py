@@ -8,6 +8,7 @@ from pathlib import Path
 from kubestrata.base.data import listed
 from kubestrata.kubespray import traces
 from kubestrata.kubespray.host_change import HostChange, PaperRun, Side, alike, inventory_groups
+from kubestrata.kubespray.rollouts import stale_workloads
 from kubestrata.kubespray.tasks import Task, Tasks, tasks_of
 from kubestrata.kubespray.traces import Trace
 from kubestrata.lifecycle.difference import ClusterDifference
@@ -89,6 +90,8 @@ class _Study:
                 self.applying[name].add(task)
             if causes and before:
                 self.note_reload(after[0])
+                for old, new in ((old, new) for old in before for new in after if old.item == new.item):
+                    self.effects.rollouts.update(stale_workloads(host, old, new))
             if task.loop is not None and any(run.item is None for run in after):
                 continue  # what is left of an old item cannot be told while the new ones are unknown
             for trace in (trace for run in before for trace in traces.traces(run)):

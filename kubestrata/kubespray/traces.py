@@ -12,7 +12,7 @@ from kubestrata.spec.kubespray.templates import Unresolved, is_template
 
 Kind = Literal["file", "line", "service", "sysctl", "manifest", "object", "task"]
 
-_APPLYING_ROLES = ("kubernetes-apps/", "network_plugin/")
+APPLYING_ROLES = ("kubernetes-apps/", "network_plugin/")
 # Programs read all that is in these folders. Any other file does nothing once no setting names it.
 _READ_WHOLE = re.compile(r"(?<!bash_completion)(?<!modules-load)\.d/|/manifests/")
 _MAKES_OBJECTS = re.compile(r"apply_stdin|ctl\b.* (apply|annotate|patch) |/cilium ")
@@ -36,7 +36,7 @@ def traces(run: PaperRun) -> Iterator[Trace]:
         path = str(run.argument("dest"))
         if _READ_WHOLE.search(path):
             yield Trace("file", path)
-        elif task.role.startswith(_APPLYING_ROLES) and re.search(r"\.ya?ml$", path) and not is_template(path):
+        elif task.role.startswith(APPLYING_ROLES) and re.search(r"\.ya?ml$", path) and not is_template(path):
             yield Trace("manifest", path)
     elif task.module in ("lineinfile", "blockinfile", "ini_file"):
         yield Trace("line", str(run.argument("path", "dest")), str(run.argument("option", "regexp", "marker", "line")))
@@ -61,20 +61,24 @@ def removed(run: PaperRun) -> str | None:
 
 def objects(run: PaperRun, text: str) -> set[Trace] | None:
     """The objects that a template comes to, or None if that cannot be told. `kubectl apply` deletes none."""
-    if not run.task.role.startswith(_APPLYING_ROLES):
+    if not run.task.role.startswith(APPLYING_ROLES):
         return None
     outline = re.sub(r"(?<=\{%)-|-(?=%\})", "", "\n".join(_OUTLINE.findall(text)))
     try:
         documents = re.split(r"(?m)^---", str(run.scope.render(outline)))
     except Unresolved:
         return None
-    found = set()
-    for document in documents:
-        fields = dict(reversed(re.findall(r"(?m)^ *(kind|name|namespace): *[\"']?([^\s\"']+)", document)))
-        if "kind" in fields and "name" in fields:
-            place = "/".join(fields[key] for key in ("namespace", "name") if key in fields)
-            found.add(Trace("object", run.task.role, f"{fields['kind']} {place}"))
-    return found
+    return {
+        Trace("object", run.task.role, f"{kind} {namespace}{'/' * bool(namespace)}{name}")
+        for kind, namespace, name in map(identity, documents)
+        if kind and name
+    }
+
+
+def identity(document: str) -> tuple[str, str, str]:
+    """An object's kind, namespace and name, from a manifest that need not be valid YAML."""
+    fields = dict(reversed(re.findall(r"(?m)^(kind|  name|  namespace): *[\"']?([^\s\"']+)", document)))
+    return fields.get("kind", ""), fields.get("  namespace", ""), fields.get("  name", "")
 
 
 def advice(left: Iterable[Trace]) -> Iterator[str]:

@@ -19,6 +19,8 @@ class Effects:
     """The machines whose package manager has the old proxy."""
     reloads: set[str] = field(default_factory=set)
     """The control plane's components that would not notice their new configuration file."""
+    rollouts: set[str] = field(default_factory=set)
+    """The workloads that would not notice their new ConfigMap, as plural/namespace/name."""
     reruns: set[str] = field(default_factory=set)
     """The marks of the user's playbooks that mention a changed variable."""
 

@@ -24,6 +24,7 @@ SNAPSHOT = "snapshot.yml"
 LEFTOVERS = "leftovers.yml"
 RELOAD = "reload.yml"
 STOPPED_INSTALL = "stopped-install"
+ROLLOUT = "restart-add-ons"
 LABELS = "labels"
 RESTART = "restart"
 KUBE_PROXY = "restart-kube-proxy"
@@ -125,6 +126,7 @@ class Sequencer:
             ),
         }
         reloads = {f"reload:{component}" for component in change.effects.reloads}
+        reloads |= {f"rollout:{workload}" for workload in change.effects.rollouts}
         return {mark for mark, needed in wanted.items() if needed} | reloads | change.effects.reruns
 
     def leftovers(self) -> None:
@@ -179,7 +181,7 @@ class Sequencer:
         newcomers = [member for member in self.joining if member.is_control]
         if any(member.is_control for member in self.leaving if member.name in self.change.new) and not newcomers:
             self.postponed = tuple(sorted(self.open & {"members", "reconfigure", "roll", "endpoints", "kube-proxy"}))
-            self.postponed += tuple(self.reloads())
+            self.postponed += (*self.due("reload"), *self.due("rollout"))
             return  # the node is being replaced, and its join does all this
         if newcomers or self.open & {"members", "reconfigure", "address"}:
             reasons = {
@@ -206,15 +208,18 @@ class Sequencer:
         planes = [member for member in hosts if member.is_control_plane]
         if "address" in self.open:
             self.ours(REPOINT, "point joins and kubeconfigs at the stable address", planes, ["address"])
-        if reloads := self.reloads():
+        if reloads := self.due("reload"):
             given = {"kubestrata_components": [mark.partition(":")[2] for mark in reloads]}
             reason = f"restart {listed(given['kubestrata_components'])} to read the new configuration"
             self.add("kubestrata", RELOAD, reason, hosts, planes, ends=reloads, variables=given)
+        if rollouts := self.due("rollout"):
+            reason = f"restart {listed(mark.rpartition('/')[2] for mark in rollouts)} to read the new ConfigMap"
+            self.add("kubestrata", ROLLOUT, reason, hosts, ends=rollouts)
         if "kube-proxy" in self.open:
             self.add("kubestrata", KUBE_PROXY, "its settings changed", hosts, ends=["kube-proxy"])
 
-    def reloads(self) -> list[str]:
-        return sorted(mark for mark in self.open if mark.startswith("reload:"))
+    def due(self, kind: str) -> list[str]:
+        return sorted(mark for mark in self.open if mark.startswith(f"{kind}:"))
 
     def join_workers(self) -> None:
         if self.joining:

@@ -65,9 +65,10 @@ def pods_on(kube: Kube, name: str) -> list[Object]:
     return kube.items("/api/v1/pods", fieldSelector=f"spec.nodeName={name}")
 
 
-def restart_kube_proxy(kube: Kube) -> None:
-    """Restarts kube-proxy's pods, which read their settings only when they start."""
-    path = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy"
+def restart_workload(kube: Kube, workload: str) -> None:
+    """Restarts the pods of plural/namespace/name, which read their settings only when they start."""
+    plural, namespace, name = workload.split("/")
+    path = f"/apis/apps/v1/namespaces/{namespace}/{plural}/{name}"
     if kube.get(path):
         stamp = {"kubectl.kubernetes.io/restartedAt": datetime.datetime.now(datetime.UTC).isoformat()}
         kube.patch(path, {"spec": {"template": {"metadata": {"annotations": stamp}}}})

@@ -114,7 +114,13 @@ def _labels(live: LiveCluster, step: Step) -> None:
 
 def _kube_proxy(live: LiveCluster, step: Step) -> None:
     with live.kube(live.members(step.hosts)) as kube:
-        nodes.restart_kube_proxy(kube)
+        nodes.restart_workload(kube, "daemonsets/kube-system/kube-proxy")
+
+
+def _rollout(live: LiveCluster, step: Step) -> None:
+    with live.kube(live.members(step.hosts)) as kube:
+        for mark in step.ends:
+            nodes.restart_workload(kube, mark.partition(":")[2])
 
 
 def _reload(live: LiveCluster, step: Step) -> None:
@@ -191,6 +197,7 @@ _ACTIONS: dict[str, Callable[[LiveCluster, Step], None]] = {
     sequence.LABELS: _labels,
     sequence.KUBE_PROXY: _kube_proxy,
     sequence.RELOAD: _reload,
+    sequence.ROLLOUT: _rollout,
     sequence.RESTART: _restart,
     sequence.REPOINT: _repoint,
     sequence.SANDBOX: _sandbox,

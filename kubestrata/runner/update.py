@@ -14,7 +14,7 @@ from kubestrata.runner.job import ProgressFile
 from kubestrata.runner.live import LiveCluster
 from kubestrata.sandbox.plane import COMPONENTS, ControlPlane, install
 
-_WITHOUT_SSH = (sequence.LABELS, sequence.KUBE_PROXY, sequence.RESTART, sequence.SNAPSHOT)
+_WITHOUT_SSH = (sequence.LABELS, sequence.KUBE_PROXY, sequence.ROLLOUT, sequence.RESTART, sequence.SNAPSHOT)
 _FRESHLY_INSPECTED = (sequence.INSTALL, sequence.SCALE, sequence.UPGRADE)
 
 

@@ -7,11 +7,11 @@ upgrade-cluster.yml:
   - import_playbook: playbooks/nodes.yml
   - {hosts: kube_control_plane, roles: [kubernetes-apps]}
 playbooks/nodes.yml:
-  - {hosts: "k8s_cluster:etcd", roles: [runtimes, kubernetes/node]}
+  - {hosts: "k8s_cluster:etcd", roles: [runtimes, kubernetes/node, network_plugin/calico]}
   - {hosts: "kube_node:!kube_control_plane", roles: [join]}
   - {hosts: kube_control_plane, roles: [kubernetes/control-plane]}
 
-roles/kubespray_defaults/vars/main/main.yml: {kube_major_version: "1.33"}
+roles/kubespray_defaults/vars/main/main.yml: {kube_service_subnets: 10.233.0.0/18}
 roles/kubespray_defaults/defaults/main/main.yml:
   container_manager: containerd
   kube_config_dir: /etc/kubernetes
@@ -46,7 +46,24 @@ roles/kubernetes/node/templates/kubelet-v1.j2: |
   address: {{ ansible_default_ipv4.address }}
   kubeReserved:
     memory: {{ lookup('vars', 'kube_memory' + '_reserved') }}
-  # for {{ kube_major_version }}
+  # for {{ kube_service_subnets }}
+
+roles/network_plugin/calico/tasks/main.yml:
+  - {template: {src: "{{ item }}.j2", dest: "/etc/kubernetes/{{ item }}.yml"}, loop: [config, node]}
+roles/network_plugin/calico/templates/config.j2: |
+  kind: ConfigMap
+  metadata:
+    name: calico-config
+  data: {log: "{{ calico_cni_log_file_path | default('info') }}"}
+roles/network_plugin/calico/templates/node.j2: |
+  kind: DaemonSet
+  metadata:
+    name: calico-node
+    namespace: kube-system
+  spec:
+    cpu: {{ calico_node_cpu_limit | default(1) }}
+    configMapKeyRef:
+      name: calico-config
 
 roles/join/tasks/main.yml:
   - {stat: {path: /etc/kubernetes/kubelet.conf}, register: joined}

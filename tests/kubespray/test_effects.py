@@ -20,7 +20,7 @@ from tests.lifecycle.states import RESUMED, applied, interrupted, state
 ROLL, INSTALL, LEFT = "upgrade-cluster.yml", "cluster.yml", "leftovers.yml c1 w1"
 DROP_IN = "/etc/systemd/system/containerd.service.d/http-proxy.conf"
 PROXY = {"http_proxy": "http://a:3128", "https_proxy": "http://a:3128"}
-METALLB = {"metallb_enabled": True}
+METALLB = {"metallb_enabled": True, "metallb_namespace": "metallb-system"}
 
 
 def sysctls(**values):
@@ -81,7 +81,7 @@ REFUSED = {
     "a sysctl dropped": (sysctls(a=1, b=1), sysctls(a=1), "the sysctl b stays set"),
     "a timer": ({}, {"auto_renew_certificates": False}, r"the unit k8s-certs-renew\.timer stays enabled"),
     "read only in a join": ({}, {"kubeadm_join_phases_skip": ["preflight"]}, "only when a node is installed"),
-    "outranked": ({}, {"kube_major_version": "1.2"}, r"Move it to kubespray\.extra_vars"),
+    "outranked": ({}, {"kube_service_subnets": "10.1.0.0/18"}, r"Move it to kubespray\.extra_vars"),
     "a name dropped": ({"supplementary_addresses_in_ssl_keys": ["a.example.net"]}, {}, r"keeps a\.example\.net"),
 }
 
@@ -113,6 +113,16 @@ def test_a_removed_proxy_is_taken_away_and_comes_back_if_the_file_is_reverted(ro
     halfway = interrupted(current, planned, Progress(started=1, done=1))
     assert steps(update(root, halfway, everywhere({}), RESUMED)) == [LEFT, ROLL]
     assert steps(update(root, halfway, everywhere(PROXY), RESUMED)) == [ROLL]
+
+
+@pytest.mark.parametrize(
+    ("variables", "restarted"),
+    [({"calico_cni_log_file_path": "/var/log/cni.log"}, True), ({"calico_node_cpu_limit": 2}, False), ({"ndots": 3}, False)],
+)
+def test_an_add_on_is_restarted_if_only_its_config_map_changes(root, variables, restarted):
+    planned = update(root, applied(everywhere({})), everywhere(variables))
+    ends = [mark for step in planned.steps if step.playbook == "restart-add-ons" for mark in step.ends]
+    assert ends == ["rollout:daemonsets/kube-system/calico-node"] * restarted
 
 
 def test_a_restart_that_is_still_due_outlasts_a_failure(root):
