@@ -8,7 +8,7 @@ from typing import Any
 
 from kubestrata.kubespray.tasks import Task, Tasks
 from kubestrata.lifecycle.state import ClusterState, Member
-from kubestrata.spec.kubespray.templates import VariableScope, Unresolved, references
+from kubestrata.spec.kubespray.templates import Unresolved, VariableScope, references
 from kubestrata.spec.kubespray.variables import ROLE_GROUPS, Variables, groups_of
 
 _ABSENT = object()

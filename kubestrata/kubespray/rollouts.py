@@ -36,6 +36,8 @@ def stale_workloads(host: HostChange, old: PaperRun, new: PaperRun) -> Iterator[
             before, after = documents(file)
             for document in (each for each in after if each in before):
                 workload, namespace, title = identity(document)
-                uses = re.search(rf"""(?i)configMap\w*:\n(.*\n)?\W*name: ["']?{re.escape(name)}["']?$""", document, re.M)
+                uses = re.search(
+                    rf"""(?i)configMap\w*:\n(.*\n)?\W*name: ["']?{re.escape(name)}["']?$""", document, re.M
+                )
                 if uses and workload in ("DaemonSet", "Deployment") and GAP not in title + namespace:
                     yield f"{workload.lower()}s/{namespace or 'default'}/{title}"

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Undefined, nodes
 
-from kubestrata.spec.kubespray.templates import UNKNOWN, VariableScope, Unresolved, parsed, whole
+from kubestrata.spec.kubespray.templates import UNKNOWN, Unresolved, VariableScope, parsed, whole
 
 GAP = "\0"
 _MAYBE = "\1"

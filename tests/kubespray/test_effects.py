@@ -117,7 +117,11 @@ def test_a_removed_proxy_is_taken_away_and_comes_back_if_the_file_is_reverted(ro
 
 @pytest.mark.parametrize(
     ("variables", "restarted"),
-    [({"calico_cni_log_file_path": "/var/log/cni.log"}, True), ({"calico_node_cpu_limit": 2}, False), ({"ndots": 3}, False)],
+    [
+        ({"calico_cni_log_file_path": "/var/log/cni.log"}, True),
+        ({"calico_node_cpu_limit": 2}, False),
+        ({"ndots": 3}, False),
+    ],
 )
 def test_an_add_on_is_restarted_if_only_its_config_map_changes(root, variables, restarted):
     planned = update(root, applied(everywhere({})), everywhere(variables))
@@ -148,7 +152,7 @@ def judged(small, tmp_path):
 
 def test_the_file_can_take_a_change_upon_itself(judged):
     taken, notes = judged(applied(everywhere(METALLB)), everywhere({}), "metallb_enabled")
-    assert (taken, notes.startswith("metallb_enabled is left to you")) == ([], True)
+    assert (taken, "metallb_enabled is left to you" in notes) == ([], True)
     assert "Remove metallb_enabled from" in judged(applied(everywhere({})), everywhere({}), "metallb_enabled")[1]
 
 

@@ -128,6 +128,8 @@ class VariableScope:
             return [self.partly(item) for item in value]
         if not is_template(value):
             return value
+        if any("\\" in code for code in code_in(value)):  # Ansible reads a backslash there differently from Jinja
+            return UNKNOWN
         return self.evaluate(tree) if (tree := parsed(value)) else UNKNOWN
 
     def evaluate(self, tree: nodes.Node) -> Any:

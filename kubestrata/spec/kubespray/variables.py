@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from kubestrata.spec.cluster import Cluster
-from kubestrata.spec.kubespray.templates import VariableScope, Unresolved, is_template
+from kubestrata.spec.kubespray.templates import Unresolved, VariableScope, is_template
 
 Variables = dict[str, Any]
 

@@ -9,7 +9,7 @@ import pytest
 
 from kubestrata.base.errors import Refused
 from kubestrata.lifecycle.planner import plan
-from kubestrata.spec.kubespray.templates import VariableScope, Unresolved
+from kubestrata.spec.kubespray.templates import Unresolved, VariableScope
 from tests.lifecycle.states import applied, member, state, steps
 
 GIVEN = {"a": "192.0.2", "port": 6443, "on": "yes", "list": [[1, 2], 3], "map": {"x": "{{ a }}.10"}, "v": "1.9.2"}
@@ -49,6 +49,7 @@ def test_ansible_gives_the_same_values(tmp_path):
         "{{ a | ansible.utils.ipaddr }}",
         "{{ a.__class__.__mro__ }}",
         "{{ loop }}",
+        r"{{ a | regex_replace('(.)$', '\1') }}",
         "{{ 9 ** 999999999 }}",
         "{{ secret[:4] }}",
         "{{ a * 999999999 }}",
