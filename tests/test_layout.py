@@ -24,7 +24,7 @@ def test_no_two_classes_share_a_name():
 def test_each_folder_of_tests_mirrors_one_of_the_source():
     folders = {file.parent.relative_to(PROGRAM / "tests") for file in (PROGRAM / "tests").rglob("test_*.py")}
     strays = {str(each) for each in folders if not (PACKAGE / each).is_dir() and not (PROGRAM / each).is_dir()}
-    assert strays == {"testhosts"}  # the tests of the test bed itself
+    assert strays == {"testhosts", "proxmox/conformance"}  # the tests of the stand-ins themselves
 
 
 def test_a_test_has_a_timeout_unless_it_asks_for_another(pytestconfig):

@@ -204,7 +204,7 @@ def test_a_pools_token_moves_and_rebuilds_a_vm_that_stays_in_its_backup_job(engi
     assert "the token may not see web-1" in lab.site.run("destroy", "--yes", code=1).stderr
     pve.guests[201].pool = "new"
     lab.site.run("destroy", "--yes")
-    assert (sorted(pve.guests), pve.backup_jobs) == ([9000], {"nightly": set()})
+    assert (sorted(pve.guests), pve.backup_jobs) == ([9000], {})
 
 
 def test_templates_on_shared_storage_and_other_buses(engine_lab, pve):

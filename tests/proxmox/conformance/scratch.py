@@ -177,6 +177,7 @@ class Scratch(contextlib.ExitStack):
         self.root.post("/access/users", userid=user)
         self.callback(self.root.delete, f"/access/users/{user}")
         made = self.root.post(f"/access/users/{user}/token/test")
+        self.callback(self.root.delete, f"/access/users/{user}/token/test")  # its secret would outlast the user
         client = self.root.with_token(f"{made['full-tokenid']}={made['value']}")
         for path, privileges in (grants or {}).items():
             self.grant(client, path, privileges)

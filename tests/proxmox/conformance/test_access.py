@@ -108,3 +108,20 @@ def test_the_right_to_clone_on_all_vms_copies_one_that_is_no_template(scratch):
         scratch.clone(other, token, pool=pool)
     scratch.grant(token, "/vms", "VM.Clone")
     assert scratch.clone(other, token, pool=pool).config["description"].strip() == "someone's own"
+
+
+def test_what_a_token_with_no_rights_is_told_to_have(scratch, place):
+    vm, pool, token, storage = scratch.vm(), scratch.pool(), scratch.token(), place.local_storage
+    sight = (f"/storage/{storage}", "Datastore.Audit|Datastore.AllocateSpace")
+    for method, path, parameters, need in (
+        *(("POST", f"{vm}/status/{verb}", {}, (vm.acl, "VM.PowerMgmt")) for verb in ("start", "shutdown", "stop")),
+        ("PUT", f"{vm}/resize", {"disk": "scsi0", "size": "1G"}, (vm.acl, "VM.Config.Disk")),
+        ("POST", f"{vm}/move_disk", {"disk": "scsi0", "storage": storage, "delete": 1}, (vm.acl, "VM.Config.Disk")),
+        ("POST", f"{vm}/migrate", {"target": place.hosts[1]}, (vm.acl, "VM.Migrate")),
+        ("DELETE", str(vm), {}, (vm.acl, "VM.Allocate")),
+        ("PUT", "/pools", {"poolid": pool, "vms": vm.id}, (f"/pool/{pool}", "Pool.Allocate")),
+        ("GET", f"{scratch.storage(storage)}/status", {}, sight),
+        ("GET", f"{scratch.storage(storage)}/content", {"content": "images"}, sight),
+    ):
+        with denied(*need):
+            token.send(method, path, **parameters)

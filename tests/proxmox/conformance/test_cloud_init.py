@@ -56,15 +56,24 @@ def test_the_user_data(vm):
     ]
 
 
+def test_root_is_let_in_and_gets_no_default_user(vm):
+    vm.set(ciuser="root")
+    user = yaml.safe_load(dump(vm, "user"))
+    assert (user["user"], user["disable_root"], "users" in user) == ("root", False, False)
+
+
 def test_the_network_data(vm, place):
-    vm.set(net1=f"virtio=BC:24:11:00:00:02,bridge={place.bridge}", ipconfig1="ip=dhcp")
+    vm.set(
+        net1=f"virtio=BC:24:11:00:00:02,bridge={place.bridge}", ipconfig1="ip=dhcp,ip6=2001:db8::5/64,gw6=2001:db8::1"
+    )
     vm.set(net2=f"virtio,bridge={place.bridge}")
     static = {"type": "static", "address": "192.0.2.11", "netmask": "255.255.255.0", "gateway": "192.0.2.1"}
+    both = [{"type": "dhcp4"}, {"type": "static6", "address": "2001:db8::5/64", "gateway": "2001:db8::1"}]
     assert yaml.safe_load(dump(vm, "network")) == {
         "version": 1,
         "config": [
             {"type": "physical", "name": "eth0", "mac_address": MAC.lower(), "subnets": [static]},
-            {"type": "physical", "name": "eth1", "mac_address": "bc:24:11:00:00:02", "subnets": [{"type": "dhcp4"}]},
+            {"type": "physical", "name": "eth1", "mac_address": "bc:24:11:00:00:02", "subnets": both},
             {"type": "nameserver", "address": ["192.0.2.53"], "search": ["example.net"]},
         ],
     }
@@ -81,6 +90,7 @@ def test_what_makes_a_new_instance(vm, scratch, place):
         return instance(vm) != before
 
     new = {"name": scratch.name(), "sshkeys": keys(OTHER_KEY), "ciuser": "admin", "ciupgrade": 0}
+    new |= {"cipassword": "secret"}
     new |= {"nameserver": "192.0.2.54", "searchdomain": "example.org", "ipconfig0": "ip=192.0.2.12/24"}
     new |= {"net0": f"virtio=BC:24:11:00:00:02,bridge={place.bridge}"}
     same = {"cores": 2, "tags": "a", "description": "text", "net1": f"virtio,bridge={place.bridge}"}
@@ -133,3 +143,13 @@ def test_a_vm_has_one_cloud_init_drive_and_a_removed_one_is_gone(vm, place):
         vm.set(ide0=f"{place.local_storage}:cloudinit")
     vm.set(delete="ide2")
     assert vm.config.keys() & {"ide2", "unused0"} == set()
+
+
+def test_the_drive_takes_two_privileges_and_no_right_on_its_storage(scratch, place):
+    vm, drive = scratch.vm(), f"{place.local_storage}:cloudinit"
+    for held, lacking in (("Cloudinit", "CDROM"), ("CDROM", "Cloudinit")):
+        token = scratch.token({vm.acl: f"VM.Config.{held}"})
+        with denied(vm.acl, f"VM.Config.{lacking}"):
+            token.put(f"{vm}/config", ide2=drive)
+    scratch.grant(token, vm.acl, "VM.Config.Cloudinit")
+    token.put(f"{vm}/config", ide2=drive)

@@ -53,7 +53,7 @@ def test_the_start_order_needs_the_right_to_modify_the_cluster(scratch):
     for change in ({"startup": "order=1"}, {"delete": "startup"}):
         with denied("/", "Sys.Modify"):
             token.put(f"{vm}/config", **change)
-    scratch.grant(token, "/", "Sys.Modify")
+    scratch.assign(token, "/", scratch.role("Sys.Modify"), propagate=0)
     token.put(f"{vm}/config", startup="order=2")
     assert vm.config["startup"] == "order=2"
 
@@ -66,6 +66,10 @@ def test_some_settings_are_roots_alone_even_to_remove(scratch, place):
             token.put(f"{vm}/config", delete=key)
     with refused(500, "only root can set 'hostpci0' config for non-mapped devices"):
         token.put(f"{vm}/config", hostpci0="0000:01:00")
+    with refused(500, "only root can modify 'serial1' config for real devices"):
+        token.put(f"{vm}/config", serial1="/dev/ttyS0")
+    with refused(400, "skiplock: Only root may use this option"):
+        token.put(f"{vm}/config", cores=2, skiplock=1)
     with denied("/", "Sys.Console"):
         token.put(f"{vm}/config", ide3="cdrom,media=cdrom")
 

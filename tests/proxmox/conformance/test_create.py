@@ -10,8 +10,9 @@ MAKER = "VM.Allocate VM.Config.Options"
 
 
 def test_a_new_vm_gets_a_boot_order_and_ids_of_its_own(scratch, place):
-    config = scratch.vm(scsi0=f"{place.local_storage}:1", net0=f"virtio,bridge={place.bridge}").config
-    assert config["boot"] == "order=scsi0;net0"
+    local = place.local_storage
+    config = scratch.vm(scsi0=f"{local}:1", ide2=f"{local}:cloudinit", net0=f"virtio,bridge={place.bridge}").config
+    assert config["boot"] == "order=scsi0;ide2;net0"
     assert re.fullmatch(r"uuid=[-0-9a-f]{36}", config["smbios1"])
     assert {"vmgenid", "meta", "digest"} <= config.keys()
 

@@ -30,9 +30,14 @@ def test_reading_a_disks_volume_needs_its_storage_and_its_vm(scratch, place):
     assert (about["format"], about["size"]) == ("raw", 2**30)
 
 
-def test_a_disk_needs_a_storage_for_images(scratch, place):
-    with refused(400, f"storage '{place.file_storage}' does not support vm images"):
-        scratch.vm().set(scsi0=f"{place.file_storage}:1")
+def test_a_disk_needs_a_storage_for_images(scratch, root, place):
+    vm, storage = scratch.vm(), place.file_storage
+    with refused(400, f"storage '{storage}' does not support vm images"):
+        vm.set(scsi0=f"{storage}:1")
+    with refused(400, f"storage '{storage}' does not support vm images"):
+        scratch.clone(vm, storage=storage)
+    with refused(500, f"storage '{storage}' does not support vm images"):
+        root.post(f"{vm}/migrate", target=place.hosts[1], targetstorage=storage)
 
 
 def test_a_size_among_a_disks_options_does_not_grow_it(scratch, place):

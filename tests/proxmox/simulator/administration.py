@@ -3,7 +3,7 @@
 from functools import partial
 
 from tests.proxmox.simulator import config
-from tests.proxmox.simulator.access import ROOT, user_of
+from tests.proxmox.simulator.access import ROOT
 from tests.proxmox.simulator.model import Failure, invalid
 from tests.proxmox.simulator.routing import ROOTS_ROUTES, VM, load, route
 
@@ -24,9 +24,7 @@ def add_user(pve, userid):
 
 @as_root("DELETE", "/access/users/{userid}")
 def remove_user(pve, userid):
-    for holder in [holder for holder in pve.access.others if user_of(holder) == userid]:
-        del pve.access.others[holder]
-        pve.access.secrets.pop(holder, None)
+    del pve.access.others[userid]
 
 
 @as_root("POST", "/access/users/{userid}/token/{tokenid}")
@@ -34,6 +32,11 @@ def add_token(pve, userid, tokenid):
     name = f"{userid}!{tokenid}"
     pve.access.others[name], pve.access.secrets[name] = {}, config.new_uuid(pve)
     return {"full-tokenid": name, "value": pve.access.secrets[name]}
+
+
+@as_root("DELETE", "/access/users/{userid}/token/{tokenid}")
+def remove_token(pve, userid, tokenid):
+    del pve.access.others[f"{userid}!{tokenid}"], pve.access.secrets[f"{userid}!{tokenid}"]
 
 
 @as_root("POST", "/access/roles")

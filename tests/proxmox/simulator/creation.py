@@ -52,30 +52,27 @@ def clone(pve, node, vmid, newid, full, name=None, description=None, pool=None, 
     if storage and not pve.storage(storage, node).shared and host != node:
         raise Failure(f"can't clone to non-shared storage '{storage}'")
     source = load(pve, node, vmid, unlocked=True)
-    originals = {slot: drive for slot, drive in config.drives(source.config).items() if not config.is_cd(drive)}
+    originals = {slot: drive for slot, drive in sorted(config.drives(source.config).items()) if not config.is_cd(drive)}
     places = {slot: storage or config.storage_of(drive) for slot, drive in originals.items()}
-    for slot, place in places.items():
-        if "cloudinit" not in originals[slot]["file"]:
-            require(pve, f"/storage/{place}", "Datastore.AllocateSpace")
-    for key in sorted(source.config.keys() - originals.keys()):
-        if ":iso/" not in str(source.config[key]):
-            rights.require_device(pve, key, source.config[key])
+    _require_parts(pve, source, places)
     shared = (pve.storages[config.storage_of(drive)].shared for drive in config.drives(source.config).values())
     if host != node and not all(shared):
         raise Failure(f"can't clone VM to node '{host}' (VM uses local storage)")
     if int(newid) in pve.guests:
         raise Failure(f"unable to create VM {newid}: config file already exists")
-    guest = pve.add_guest(int(newid), node, {"lock": "clone", "description": "qmclone temporary file\n"})
+    settings = {key: text for key, text in _inherited(pve, source).items() if key not in originals}
+    settings["name"] = name or f"Copy-of-VM-{source.config.get('name', vmid)}"
+    settings |= {"description": description} if description else {}
+    # The settings are written once the first drive is copied, and that is mostly cloud-init's, which takes no time.
+    meanwhile = settings if len(originals) > 1 else {"description": " qmclone temporary file"}
+    guest = pve.add_guest(int(newid), node, meanwhile | {"lock": "clone"})
+
+    def work():
+        if places:
+            _copy(pve, next(iter(places.values())))
 
     def finish():
-        guest.host, guest.pool = host, pool
-        guest.config = {key: text for key, text in source.config.items() if not key.startswith(("template", "unused"))}
-        guest.config["name"] = name or f"Copy-of-VM-{source.config.get('name', vmid)}"
-        guest.config |= {"description": description} if description else {}
-        guest.config["smbios1"] = f"uuid={config.new_uuid(pve)}"
-        guest.config |= {"vmgenid": config.new_uuid(pve)} if "vmgenid" in source.config else {}
-        for key in (key for key in source.config if key.startswith("net")):
-            guest.config[key] = re.sub(r"(\w\w:){5}\w\w", config.new_mac(pve), source.config[key])
+        guest.host, guest.pool, guest.config = host, pool, settings
         for slot, drive in originals.items():
             if "cloudinit" in drive["file"]:
                 copy = {"file": f"{places[slot]}:vm-{newid}-cloudinit", "size": "4M"}
@@ -85,11 +82,23 @@ def clone(pve, node, vmid, newid, full, name=None, description=None, pool=None, 
         if pve.firewall.get(source.id):
             pve.firewall[guest.id] = list(pve.firewall[source.id])
 
-    def work():
-        if places:
-            _copy(pve, next(iter(places.values())))
-
     return pve.start_task(node, "qmclone", vmid, finish, work=work, undo=lambda: pve.guests.pop(guest.id), makes=newid)
+
+
+def _require_parts(pve, source, places):
+    for key, value in sorted(source.config.items()):
+        if key in places and "cloudinit" not in value:
+            require(pve, f"/storage/{places[key]}", "Datastore.AllocateSpace")
+        elif key not in config.drives(source.config):
+            rights.require_device(pve, key, value)
+
+
+def _inherited(pve, source):
+    settings = {key: value for key, value in source.config.items() if not key.startswith(("template", "unused"))}
+    for key in (key for key in settings if key.startswith("net")):
+        settings[key] = re.sub(r"(\w\w:){5}\w\w", config.new_mac(pve), settings[key])
+    settings |= {"vmgenid": config.new_uuid(pve)} if "vmgenid" in settings else {}
+    return settings | {"smbios1": f"uuid={config.new_uuid(pve)}"}
 
 
 def _copy(pve, storage):

@@ -27,8 +27,9 @@ def _row(pve, guest):
         row["pool"] = guest.pool
     row |= {key: guest.config[key] for key in ("lock", "tags") if key in guest.config}
     row |= {"hastate": "started" if guest.running else "stopped"} if guest.id in pve.ha else {}
-    statistics = guest.statistics if pve.reported is None else pve.reported.get(guest.id)
-    return row | (statistics if statistics and pve.hosts[guest.host].online else {"status": "unknown"})
+    # A host's last report outlives it by some minutes.
+    current = guest.statistics if pve.hosts[guest.host].online else None
+    return row | ((current if pve.reported is None else pve.reported.get(guest.id)) or {"status": "unknown"})
 
 
 @route("GET", "/cluster/replication")
@@ -75,8 +76,8 @@ def hosts(pve):
         used = sum(
             int(one.config.get("memory", 512)) for one in pve.guests.values() if one.host == name and one.running
         )
-        figures = {"maxcpu": host.cores, "maxmem": host.memory, "mem": used * 2**20}
-        shown = host.online and may(pve, f"/nodes/{name}", "Sys.Audit")
+        figures = {"maxcpu": host.cores, "maxmem": host.memory} | ({"mem": used * 2**20} if host.online else {})
+        shown = may(pve, f"/nodes/{name}", "Sys.Audit")
         rows.append({"node": name, "status": "online" if host.online else "offline", **(figures if shown else {})})
     return rows
 

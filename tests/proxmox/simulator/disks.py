@@ -1,6 +1,6 @@
 """The routes that grow and move disks, and move a VM with them."""
 
-from tests.proxmox.simulator import config, rights
+from tests.proxmox.simulator import config
 from tests.proxmox.simulator.model import Failure, invalid
 from tests.proxmox.simulator.routing import VM, guest_on, load, require, route
 
@@ -50,7 +50,8 @@ def migrate(pve, node, vmid, target, online="0", with_local_disks="0", targetsto
     if targetstorage:
         require(pve, f"/vms/{vmid}", "VM.Config.Disk")
         require(pve, f"/storage/{targetstorage}", "Datastore.AllocateSpace")
-        rights.require_images(pve, targetstorage)
+        if "images" not in pve.storage(targetstorage, target).content.split(","):
+            raise Failure(f"storage '{targetstorage}' does not support vm images")
     for drive in config.drives(guest.config).values():
         pve.storage(targetstorage or config.storage_of(drive), target)
     guest.config["lock"] = "migrate"

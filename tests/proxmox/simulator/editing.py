@@ -61,11 +61,11 @@ def _boot_order(settings):
 
 
 def default_boot_order(settings):
-    """The first disk, the first CD drive and the first NIC."""
+    """The first disk, the first CD drive, be it cloud-init's, and the first NIC."""
     buses = ("ide", "scsi", "virtio", "sata")
     slots = {key: parse(settings[key], "file") for bus in buses for key in sorted(settings) if kind_of(key) == bus}
     disks = [key for key, drive in slots.items() if drive.get("media") != "cdrom"]
-    cds = [key for key, drive in slots.items() if config.is_cd(drive)]
+    cds = [key for key, drive in slots.items() if key not in disks]
     return [*disks[:1], *cds[:1], *sorted(key for key in settings if kind_of(key) == "net")[:1]]
 
 

@@ -25,9 +25,8 @@ def read_rule(pve, node, vmid, pos):
 def add_rule(pve, node, vmid, action, type, enable="0", **rule):
     if type not in ("in", "out", "forward", "group"):
         raise invalid("type", f"value '{type}' does not have a value in the enumeration")
-    _rules(pve, node, vmid, "VM.Config.Network").insert(
-        0, {"action": action, "type": type, "enable": int(enable), **rule}
-    )
+    given = {"action": action, "type": type, "enable": int(enable)} | {key: text for key, text in rule.items() if text}
+    _rules(pve, node, vmid, "VM.Config.Network").insert(0, given)
 
 
 @route("DELETE", f"{VM}/firewall/rules/{{pos}}")

@@ -20,7 +20,7 @@ def tasks(pve, node, source="archive", vmid=None, limit="50"):
     if source == "active":
         pve.asked_for_tasks.set()
     return [
-        _task_row(task) | ({"status": task.outcome} if task.outcome else {})
+        _task_row(task) | ({"status": task.outcome} if task.outcome else {"status": "RUNNING", "user": task.user})
         for task in reversed(pve.tasks.values())
         if task.host == node and _may_see(pve, task) and vmid in (None, task.subject)
         if source in ("all", "archive" if task.outcome else "active")
