@@ -21,7 +21,7 @@ def test_the_vm_and_the_cluster_are_adopted_together_or_not_at_all(plugin, lab, 
             for name, node in rec.file["nodes"].items()
         }
         hosts["w1"]["node_labels"] = {"tier": "wrong"}
-        shared = {"ansible_user": "ops", "kube_version": "v1.33.4", **rec.file["kubespray"]["extra_vars"]}
+        shared = {"ansible_user": "ops", "kube_version": "1.33.4", **rec.file["kubespray"]["extra_vars"]}
         groups = {"kube_control_plane": {"hosts": "m1"}, "etcd": {"hosts": "m1"}, "kube_node": {"hosts": hosts}}
         (cloud := tmp_path / "cloud").mkdir()
         shared["kubestrata_cloud_dir"] = str(cloud)
