@@ -54,6 +54,7 @@ class Datacenter:
                 is_template=bool(row.get("template")),
                 is_container=row["type"] != "qemu",
                 pool=row.get("pool"),
+                is_under_ha="hastate" in row,  # a VM's own status denies it while HA is told to ignore the VM
             )
             for row in self.api.get("/cluster/resources", type="vm")
         }
@@ -101,7 +102,6 @@ class Datacenter:
             is_template=is_on(config.get("template")),
             running=state != "stopped",
             halted="" if state in ("running", "stopped") else state,
-            is_under_ha=is_on(status.get("ha", {}).get("managed")),
         )
         return LiveVm(guest, config)
 
