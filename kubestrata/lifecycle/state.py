@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from kubestrata.base.data import listed
 from kubestrata.spec.kubespray import variables
@@ -83,8 +83,11 @@ class ClusterState(Value):
     """The etcd addresses that the API servers were last given."""
     local_machine: str | None = None
     """Which machine `connection: local` meant."""
-    rolled: bool = False
-    """Whether kubespray is known to have written every node's files from this state's variables."""
+    rolled: bool = Field(False, exclude_if=lambda rolled: not rolled)
+    """Whether kubespray is known to have written every node's files from this state's variables.
+
+    False is not written: a record without this field must encode to the same text, or the command would run.
+    """
     unfinished: tuple[str, ...] = ()
     """Marks of work that was begun and is not known to have ended; see `record.settle`."""
 
