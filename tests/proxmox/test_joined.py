@@ -14,17 +14,13 @@ import pytest
 from kubestrata.proxmox.placement import ZONE_LABEL
 from kubestrata.toolchain import makers_plugin
 from tests.kubespray.lab import Lab, kubectl, lab_file, ready_hello_pods, ready_nodes, versions
-from tests.proxmox.simulator import Simulator, seed, serve
+from tests.proxmox.simulator import Simulator, serve
 from tests.proxmox.simulator.config import nic_options, parse
 from tests.testhosts import Machine, Testbed
 from tests.testhosts.commands import run
 from tests.testhosts.fixture import require_kubespray
 
 pytestmark = [pytest.mark.kubespray, pytest.mark.timeout(3600)]
-STACKED = ["control-plane", "etcd", "worker"]
-WORKERS = {"roles": ["worker"], "first_ip": "10.77.0.12", "first_vm_id": 202}
-NODES = {201: "cp-1", 202: "worker-1"}
-RENAMED = {"key": "second", "name": "renamed"}
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +46,8 @@ class Hypervisor:
         host = self.bed.host(int(parse(guest.config["ipconfig0"], "")["ip"].partition("/")[0][-1]))
         machine = Machine(nic_options(guest.config["net0"])["macaddr"], guest.seed)
         if event == "stop":
-            self.stops.append((NODES[guest.id], self._standing(NODES[guest.id])))
+            if self.bed.host(1).running:
+                self.stops.append((guest.config["name"], self._standing(guest.config["name"])))
             host.kill()
         elif event == "delete":
             host.wipe()
@@ -83,71 +80,92 @@ def pve(bed):
     assert simulator.unmodelled == []
 
 
+def on_proxmox(bed, pve, folder, *more_keys):
+    """A project, and the keys of its `cluster:` section that make test hosts of its VMs."""
+    lab = Lab.on(bed, bed.workdir / folder)
+    lab.env["PROXMOX_VE_API_TOKEN"] = pve.access.token
+    lab.write("pve-ca.pem", pve.ca)
+    pve.listener.stops.clear()
+    return lab, {
+        "ssh": {"user": "ops", "public_keys": [bed.public_key.read_text().strip(), *more_keys]},
+        "proxmox": {
+            "endpoint": pve.endpoint,
+            "ca_file": "pve-ca.pem",
+            "hosts": ["pve1"],
+            "template": "debian",
+            "network": {"cidr": "10.77.0.0/24", "gateway": "10.77.0.1", "dns": ["10.77.0.1"]},
+        },
+    }
+
+
 @pytest.fixture
 def declare(bed, pve):
-    def write(workers=1, memory="4Gi", key="first", name="cp-1"):
-        lab = Lab.on(bed, bed.workdir / "site")
-        lab.env["PROXMOX_VE_API_TOKEN"] = pve.access.token
-        lab.write("pve-ca.pem", pve.ca)
+    def write(workers=1, memory="4Gi"):
+        lab, keys = on_proxmox(bed, pve, "site")
         document = lab_file(bed, {})
-        document["cluster"] |= {
-            "ssh": {"user": "ops", "public_keys": [bed.public_key.read_text().strip(), colleague(bed, key)]},
-            "proxmox": {
-                "endpoint": pve.endpoint,
-                "ca_file": "pve-ca.pem",
-                "hosts": ["pve1"],
-                "template": "debian",
-                "network": {"cidr": "10.77.0.0/24", "gateway": "10.77.0.1", "dns": ["10.77.0.1"]},
-            },
-            "nodes": {"cp-1": {"roles": STACKED, "ip": "10.77.0.11", "vm": {"id": 201, "name": name}}},
-            "node_pools": {"worker": {**WORKERS, "count": workers, "vm": {"memory": memory, "host": "pve2"}}},
+        document["cluster"] |= keys
+        document["cluster"]["node_pools"] = {
+            "cp": pool(1, 1, ["control-plane", "etcd", "worker"], {}),
+            "worker": pool(workers, 2, ["worker"], {"memory": memory, "host": "pve2"}),
         }
         lab.write("clusters/lab.yaml", document)
-        pve.listener.stops.clear()
         return lab
 
     return write
 
 
-def colleague(bed, name):
-    """The public half of one more key."""
-    if not (file := bed.workdir / f"{name}.pub").exists():
-        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", name, "-f", file.with_suffix(""))
-    return file.read_text().strip()
+def pool(count, slot, roles, vm):
+    return {"count": count, "roles": roles, "vm": vm, "first_ip": f"10.77.0.1{slot}", "first_vm_id": 200 + slot}
+
+
+def test_a_new_cloud_init_instance_brings_no_old_key_and_no_upgrade(bed, pve, tmp_path):
+    host, colleagues = bed.host(3), {}
+    for name in ("old", "new"):
+        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", name, "-f", tmp_path / name)
+        colleagues[name] = (tmp_path / f"{name}.pub").read_text().strip()
+
+    def up(colleague, **vm):
+        lab, keys = on_proxmox(bed, pve, "vms", colleagues[colleague])
+        nodes = {"web": {"ip": host.address, "vm": {"id": 203, **vm}}}
+        lab.write("clusters/lab.yaml", {"cluster": {**keys, "nodes": nodes}})
+        lab.up()
+        return lab
+
+    def guest():
+        """Its name, its instances so far, who may log in, and whether cloud-init ever upgraded it."""
+        log = host.run("cloud-init status --wait && cat /var/log/cloud-init.log")
+        keys = host.run("cat /home/ops/.ssh/authorized_keys")
+        instances = len(host.run("ls /var/lib/cloud/instances").split())
+        return host.name, instances, [name for name, key in colleagues.items() if key in keys], "dist-upgrade" in log
+
+    up("old")
+    assert guest() == ("web", 1, ["old"], False)
+    up("new")
+    up("new", name="renamed")
+    assert guest() == ("web", 1, ["new"], False)
+
+    host.kill()
+    pve.guests[203].running = False
+    up("new", name="renamed")
+    assert guest() == ("renamed", 2, ["new"], False)
+
+    lab = up("old", name="renamed")  # over SSH, so the pinned host key still holds
+    assert guest() == ("renamed", 2, ["old"], False)
+    lab.run("destroy", "--yes")
+    assert not host.exists
 
 
 def test_one_up_goes_from_no_vm_to_ready_pods(bed, declare):
     lab = declare()
     assert lab.apply("from no VM to Ready pods") == ["mount-disks.yml", "cluster.yml", "ssh-keys.yml"]
-    assert ready_nodes(bed.host(1)) == dict.fromkeys(NODES.values(), f"v{versions()[0]}")
+    assert ready_nodes(bed.host(1)) == dict.fromkeys(["cp-1", "worker-1"], f"v{versions()[0]}")
     assert ready_hello_pods(bed.host(1)) == "2"
     assert kubectl(bed.host(1), f"get nodes -l {ZONE_LABEL}=pve2 -o name").split() == ["node/worker-1"]
     assert lab.changes() == {}
 
 
-def test_a_new_cloud_init_instance_brings_no_old_key_and_no_upgrade(bed, pve, declare):
-    host, guest = bed.host(1), pve.guests[201]
-    keys = "cat /home/ops/.ssh/authorized_keys"
-    assert (host.name, colleague(bed, "first") in host.run(keys)) == ("cp-1", True)
-    assert declare(key="second").apply("replace a key", "--only", "cluster") == ["ssh-keys.yml"]
-    lab = declare(**RENAMED)
-    lab.apply("rename a VM", "--only", "cluster")
-    assert pve.listener.stops == []
-
-    host.kill()
-    guest.seed = seed(pve, guest)
-    pve.listener("start", guest)
-    host.run("cloud-init status --wait")
-    assert (host.name, len(host.run("ls /var/lib/cloud/instances").split())) == ("renamed", 2)
-    assert [name for name in ("first", "second") if colleague(bed, name) in host.run(keys)] == ["second"]
-    assert "dist-upgrade" not in host.run("cat /var/log/cloud-init.log")
-    bed.smoke([host, bed.host(2)], NODES.values())
-    assert host.run("grep ^nameserver /run/systemd/resolve/resolv.conf") == "nameserver 10.77.0.1\n"
-    assert lab.changes() == {}
-
-
 def test_more_memory_restarts_the_drained_node(bed, pve, declare):
-    lab = declare(**RENAMED, memory="6Gi")
+    lab = declare(memory="6Gi")
     assert [(step["playbook"], step["limit"]) for step in lab.plan("--only", "cluster")["steps"]] == [
         ("restart", ["worker-1"])
     ]
@@ -155,10 +173,12 @@ def test_more_memory_restarts_the_drained_node(bed, pve, declare):
     assert pve.listener.stops == [("worker-1", {"member": True, "cordoned": True, "pods": 0})]
     assert (pve.named("worker-1").config["memory"], pve.named("worker-1").pending) == ("6144", {})
     assert sorted(ready_nodes(bed.host(1))) == ["cp-1", "worker-1"]
+    bed.smoke([bed.host(1), bed.host(2)])
+    assert bed.host(2).run("grep ^nameserver /run/systemd/resolve/resolv.conf") == "nameserver 10.77.0.1\n"
 
 
 def test_a_lower_count_drains_before_it_deletes(bed, pve, declare):
-    lab = declare(**RENAMED, workers=0)
+    lab = declare(workers=0)
     assert lab.apply("lower the count", "--only", "cluster") == ["remove-node.yml"]
     assert pve.listener.stops == [("worker-1", {"member": False, "cordoned": False, "pods": 0})]
     assert (sorted(pve.guests), bed.host(2).exists) == ([201, 9000], False)

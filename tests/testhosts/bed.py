@@ -6,7 +6,7 @@ import contextlib
 import json
 import secrets
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -146,9 +146,9 @@ class Testbed:
         balancer.start(self._control, self._material.stable, self.workdir, addresses)
         return GATEWAY
 
-    def smoke(self, hosts: Sequence[Host], names: Iterable[str] = ()) -> None:
-        """Raise `BedError` unless exactly these hosts form a working cluster, of Nodes with their names or `names`."""
-        smoke.check(hosts, set(names) or {host.name for host in hosts})
+    def smoke(self, hosts: Sequence[Host]) -> None:
+        """Raise `BedError` unless exactly these hosts form a working cluster."""
+        smoke.check(hosts)
 
     def _state(self) -> Any:
         if not self._state_file.exists():

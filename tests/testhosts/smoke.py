@@ -35,8 +35,9 @@ spec: {{type: NodePort, selector: {{app: smoke}}, ports: [{{port: 80, targetPort
 """
 
 
-def check(hosts: Sequence[Host], names: set[str]) -> None:
+def check(hosts: Sequence[Host]) -> None:
     """Raise `BedError` unless exactly these hosts form a working cluster. The web pods stay, as a workload."""
+    names = {host.name for host in hosts}
     planes = [host for host in hosts if (host.root / "etc/kubernetes/manifests/kube-apiserver.yaml").exists()]
     if not planes:
         raise BedError(f"none of {sorted(names)} is a control-plane node")
