@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kubestrata.ansible.process import Pauses
@@ -23,15 +23,28 @@ _PASSING = re.compile(r"\[ERROR (?:CreateJob|ControlPlaneNodesReady)\].*|.*conne
 
 @dataclass
 class Pacing:
+    """It waits only for what worked before the playbook, or what the playbook has had its chance to mend."""
+
     live: LiveCluster
     members: Sequence[Member]
-    were_ready: set[str]
-    """The nodes that were Ready before the playbook. It may be what mends the others."""
+    were_ready: Collection[str] = ()
+    was_serving: bool = False
+    """Whether the cluster has a stable address that answered."""
     has_rehearsed: bool = False
+
+    def look(self, kube: Kube) -> None:
+        live = self.live
+        self.were_ready = {node["metadata"]["name"] for node in kube.items(NODES) if is_ready(node)}
+        if live.record.baseline.stable_address:
+            self.was_serving = not verify.not_serving(live, live.published_address)
 
     @property
     def pauses(self) -> Pauses:
-        return {BEFORE_DRAIN: self._before_drain, BEFORE_KUBEADM: self._before_kubeadm, BEFORE_UNCORDON: self._settle}
+        return {
+            BEFORE_DRAIN: self._before_drain,
+            BEFORE_KUBEADM: self._before_kubeadm,
+            BEFORE_UNCORDON: self._before_uncordon,
+        }
 
     def _before_drain(self, host: str) -> None:
         """kubespray asks the first control-plane node once whether a node is Ready, and else skips its drain."""
@@ -42,7 +55,7 @@ class Pacing:
             with live.kube([first]) as kube:
                 if not is_ready(kube.get(f"{NODES}/{name}")):
                     yield f"{host} is not Ready"
-            if live.record.baseline.stable_address:
+            if self.was_serving:
                 yield from verify.not_serving(live, live.published_address)
 
         if name in self.were_ready:
@@ -53,7 +66,9 @@ class Pacing:
         if self.has_rehearsed:  # only `kubeadm upgrade apply`, on the first node, has that check
             return
         live, (member,) = self.live, self.live.members([host])
-        self._settle(host, upgraded=False)
+        self._await_node(member)
+        if not live.record.resumed:  # else the control plane may have a bad setting, which only this task replaces
+            self._await_control_plane(member)
         setting = shell.settings(live.record.target, member)
         plan = [f"{setting('bin_dir', '/usr/local/bin')}/kubeadm", "upgrade", "plan", f"v{live.record.target.version}"]
         plan += [f"--kubeconfig={setting('kube_config_dir')}/admin.conf"]
@@ -66,38 +81,47 @@ class Pacing:
         live.wait(f"the control plane is not fit to be upgraded on {host}", problems)
         self.has_rehearsed = True
 
-    def _settle(self, host: str, *, upgraded: bool = True) -> None:
-        """Waits until the node works again. kubespray would go on to drain the next one whatever became of this."""
-        live, (member,) = self.live, self.live.members([host])
-        state, name = live.record.target, live.node_name(member)
-        what = f"{host} has not come back, so no further node is touched"
-        asked = [member] if member.is_control_plane else self.members
-
-        def problems() -> Iterator[str]:
-            with live.kube(asked) as kube:
-                findings = judge_nodes(filter(None, [kube.get(f"{NODES}/{name}")]), [member], state)
-                # The network plugin's turn comes only after the control plane's.
-                yield from verify.unwell(findings, needs_network=name in self.were_ready)
-                yield from verify.old_images(kube, [member], state) if upgraded else ()
-                yield from _unready_control_plane(kube, name)
-
-        # A node stays Ready for 50 seconds after its kubelet has died, and a lease stays held after its leader has.
-        self._await_renewal(what, asked, {f"the kubelet of {host}": _LEASES.format("kube-node-lease", name)})
-        live.wait(what, problems)
+    def _before_uncordon(self, host: str) -> None:
+        """kubespray would go on to drain the next node, whatever became of this one."""
+        (member,) = self.live.members([host])
+        self._await_node(member)
         if member.is_control_plane:
-            self._await_renewal(what, asked, {each: _LEASES.format("kube-system", each) for each in _LEADERS})
+            self._await(member, lambda kube: verify.old_images(kube, [member], self.live.record.target))
+            self._await_control_plane(member)
 
-    def _await_renewal(self, what: str, asked: Sequence[Member], leases: dict[str, str]) -> None:
+    def _await_node(self, member: Member) -> None:
+        name = self.live.node_name(member)
+
+        def problems(kube: Kube) -> Iterable[str]:
+            findings = judge_nodes(filter(None, [kube.get(f"{NODES}/{name}")]), [member], self.live.record.target)
+            # The network plugin's turn comes only after the control plane's.
+            return verify.unwell(findings, needs_network=name in self.were_ready)
+
+        self._await_renewal(member, {f"the kubelet of {member.name}": _LEASES.format("kube-node-lease", name)})
+        self._await(member, problems)
+
+    def _await_control_plane(self, member: Member) -> None:
+        self._await(member, lambda kube: _unready_control_plane(kube, self.live.node_name(member)))
+        self._await_renewal(member, {each: _LEASES.format("kube-system", each) for each in _LEADERS})
+
+    def _await_renewal(self, member: Member, leases: dict[str, str]) -> None:
+        """A node stays Ready for 50 seconds after its kubelet has died, and a lease stays held after its leader has."""
         first_seen: dict[str, str] = {}
 
-        def problems() -> Iterator[str]:
-            with self.live.kube(asked) as kube:
-                for holder, path in leases.items():
-                    renewed = dig(kube.get(path), "spec", "renewTime")
-                    if renewed and first_seen.setdefault(holder, renewed) == renewed:
-                        yield f"{holder} has not renewed its lease"
+        def problems(kube: Kube) -> Iterator[str]:
+            for holder, path in leases.items():
+                renewed = dig(kube.get(path), "spec", "renewTime")
+                if renewed and first_seen.setdefault(holder, renewed) == renewed:
+                    yield f"{holder} has not renewed its lease"
 
-        self.live.wait(what, problems)
+        self._await(member, problems)
+
+    def _await(self, member: Member, problems: Callable[[Kube], Iterable[str]]) -> None:
+        def ask() -> list[str]:
+            with self.live.kube([member] if member.is_control_plane else self.members) as kube:
+                return list(problems(kube))
+
+        self.live.wait(f"{member.name} has not come back, so no further node is touched", ask)
 
 
 def _unready_control_plane(kube: Kube, node: str) -> Iterator[str]:

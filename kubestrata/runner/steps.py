@@ -50,16 +50,16 @@ def _join(live: LiveCluster, step: Step) -> None:
 def _upgrade(live: LiveCluster, step: Step) -> None:
     members, options = live.members(step.hosts), live.record.options
     variables = step.vars | {"serial": options.serial, "drain_timeout": f"{options.drain_timeout}s"}
-    were_ready = set()
+    pacing = Pacing(live, members)
     try:
         with live.kube(members) as kube:
             nodes.claim_cordons(kube, live.node_names(step.touched))
             variables |= drains.variables(live, kube, live.members(step.touched))
-            were_ready = {node["metadata"]["name"] for node in kube.items(NODES) if is_ready(node)}
+            pacing.look(kube)
     except Unreachable:
         if not live.record.resumed:  # after an interrupted run, only this playbook brings the API back
             raise
-    pauses = Pacing(live, members, were_ready).pauses if live.admin_config else {}
+    pauses = pacing.pauses if live.admin_config else {}
     played = live.playbooks.run(step.source, step.playbook, members, step.limit, variables, pauses)
     drains.require_drained(live, members, played, step.touched)
     played.require(step.touched)

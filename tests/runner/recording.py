@@ -16,6 +16,7 @@ from tests.support.project import Site
 from tests.support.sshd import Hosts
 
 PLAYBOOKS = ("cluster.yml", "scale.yml", "upgrade-cluster.yml", "remove-node.yml", "reset.yml", "playbooks/facts.yml")
+PACED = ("Kubeadm | Upgrade first control plane node", "Uncordon node")
 KNOWN = "kubelet_max_pods: kube_apiserver_port kube_token bin_dir kube_config_dir etcd_data_dir kube_override_hostname"
 CALL = """{{ {
   'playbook': recorded, 'version': kube_version, 'groups': groups, 'node': node | default(none),
@@ -39,7 +40,7 @@ def write_checkout(folder, calls, release="2.31.0"):
         "when": f"lookup('fileglob', '{calls}/stuck-' + inventory_hostname) | length > 0",
     }
     draining = {
-        "upgrade-cluster.yml": [*tasks, stuck, {"name": "Uncordon node", "debug": {}}],
+        "upgrade-cluster.yml": [*tasks, stuck, *({"name": name, "debug": {}} for name in PACED)],
         "remove-node.yml": [stuck | {"name": "Remove-node | Drain node except daemonsets resource"}, *tasks],
     }
     table = {"kubelet_checksums": {"amd64": dict.fromkeys(["1.35.4", "1.34.3", "1.33.4"], "sha256:0")}}

@@ -134,6 +134,10 @@ def test_a_roll_goes_no_further_than_a_node_that_has_not_come_back(rec):
     leases = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
     held = {"holderIdentity": "m1", "renewTime": "2026-01-01T00:00:00.000000Z"}
     rec.kube.request("POST", leases, {"metadata": {"name": "kube-controller-manager"}, "spec": held})
+    rec.hosts.install("kubeadm", '#!/bin/sh\necho "\t[ERROR CreateJob]: $*" >&2\n')
+    rec.up(code=1)  # a resumed roll gets as far as kubeadm without a leader, since it may be what brings one back
+    assert "kubeadm's health check says [ERROR CreateJob]: upgrade plan v1.33.4" in rec.said
+    rec.hosts.install("kubeadm", "#!/bin/sh\n")
     rec.up(code=1)
     assert "m1 has not come back, so no further node is touched:\n  kube-controller-manager has not renewed" in rec.said
     rec.kube.request("DELETE", f"{leases}/kube-controller-manager")
