@@ -12,6 +12,8 @@ from typing import Any
 
 from kubestrata.kubespray import inventory
 from kubestrata.lifecycle.declared import declared_state
+from kubestrata.lifecycle.resolvers import without_loop
+from kubestrata.lifecycle.state import ClusterState
 from kubestrata.spec.load import load
 from kubestrata.spec.project import Project
 from tests.kubespray.lab import Lab, kubectl, lab_file, over_ssh, plain_kubespray, ready_nodes
@@ -34,6 +36,7 @@ def plain(bed: Testbed, lab: Lab) -> None:
     """With the same inventory."""
     spec = load(Project(lab.root), "lab")
     state = declared_state(spec.cluster, spec.nodes, release=None, playbooks={}, secrets={}, local_machine=None)
+    state = without_loop(ClusterState(), state, adopted=False)
     folder = bed.workdir / "inventory"
     inventory.write(folder, inventory.render(state, state.members))
     plain_kubespray(bed, folder / inventory.HOSTS, state.extra_vars)

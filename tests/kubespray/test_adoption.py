@@ -77,7 +77,7 @@ def test_import_and_a_wrong_file_is_not_adopted(bed, lab):
     print(said)
     for words in (
         "node1 runs kubelet v{}, not v{}".format(*versions()),
-        "the network plugin is none that kubespray installs",
+        "the network plugin is flannel",
         "the pod range is 10.233.64.0/18",
         "node1 has no renewal timer",
         "containerd on node1 is",
