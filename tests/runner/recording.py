@@ -39,8 +39,9 @@ def write_checkout(folder, calls, release="2.31.0"):
         "fail": {},
         "when": f"lookup('fileglob', '{calls}/stuck-' + inventory_hostname) | length > 0",
     }
+    paced = [{"name": name, "debug": {}, "run_once": True} for name in PACED]  # only the first has an API server
     draining = {
-        "upgrade-cluster.yml": [*tasks, stuck, *({"name": name, "debug": {}} for name in PACED)],
+        "upgrade-cluster.yml": [*tasks, stuck, *paced],
         "remove-node.yml": [stuck | {"name": "Remove-node | Drain node except daemonsets resource"}, *tasks],
     }
     table = {"kubelet_checksums": {"amd64": dict.fromkeys(["1.35.4", "1.34.3", "1.33.4"], "sha256:0")}}
