@@ -49,7 +49,7 @@ roles/kubernetes/node/templates/kubelet-v1.j2: |
   # for {{ kube_service_subnets }}
 
 roles/network_plugin/calico/tasks/main.yml:
-  - {template: {src: "{{ item }}.j2", dest: "/etc/kubernetes/{{ item }}.yml"}, loop: [config, node]}
+  - {template: {src: "{{ item }}.j2", dest: "{{ kube_config_dir }}/{{ item }}.yml"}, loop: [config, node]}
 roles/network_plugin/calico/templates/config.j2: |
   kind: ConfigMap
   metadata:

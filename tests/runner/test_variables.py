@@ -23,5 +23,8 @@ def test_the_plan_shows_what_else_changes_and_refuses_what_would_not(tmp_path):
         rec.save()
         notes = rec.site.plan("--only", "cluster")["notes"]
     file = rec.hosts.by_name["w1"].home / "kubernetes/kubelet-config.yaml"
-    assert [note for note in notes if note.startswith("  ")] == [f"  on w1: {file} loses `cpuManagerPolicy: static`"]
+    unread = f"  on w1: {file.with_name('node.yml')} is written anew, and could not be read now"
+    assert unread in notes
+    changed = [note for note in notes if note.startswith("  ") and not note.endswith("could not be read now")]
+    assert changed == [f"  on w1: {file} loses `cpuManagerPolicy: static`"]
     assert any(note.startswith("metallb_enabled is left to you") for note in notes)
