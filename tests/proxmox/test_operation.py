@@ -19,7 +19,8 @@ def test_edits_change_just_what_they_name(any_lab, monkeypatch):
     assert lab.fields() == {}
 
     lab.edit({"ssh.public_keys": [OTHER_KEY], "nodes.web-1.vm.tags": ["Blue"], "nodes.web-2.vm.disk": 9})
-    assert lab.fields() == {"vm/web-1": ["tags"], "vm/web-2": ["disks[0].size"]}
+    seeds = {"seed/web-1": "create", "seed/web-2": "create"}  # the first key is withdrawn
+    assert lab.fields() == seeds | {"vm/web-1": ["tags"], "vm/web-2": ["disks[0].size"]}
 
     # Growth along with a restart is what the provider refuses; a disk in a lower slot is what it muddles.
     volume = lab.vms()["web-1"].config["scsi2"].split(",")[0]
