@@ -20,7 +20,6 @@ from kubestrata.spec.kubespray.templates import references
 
 # These can be removed under a running node: nothing, or a restart that stops no container, makes that count.
 _REMOVABLE = re.compile(r"/((containerd|crio)\.service|resolved\.conf|registries\.conf|certs)\.d/[^{]+$")
-_PROXIES = {"http_proxy", "https_proxy"}
 _SANS = "supplementary_addresses_in_ssl_keys"
 # What the roles cannot show, since it is kubeadm that reads these files and fields only once.
 _JOIN_FILES = ("kubeadm-client.conf", "kubeadm-controlplane.yaml")
@@ -105,7 +104,7 @@ class _Study:
         for trace, causes in had.items():
             if trace not in has and trace.where not in removed:
                 self.note_left(trace, causes, members)
-        if changed & _PROXIES and _gave_proxy_to_packages(host.old):
+        if changed & variables.PROXIES and _gave_proxy_to_packages(host.old):
             self.effects.stale_proxy.update(names(members))
 
     def dropped_by(self, host: HostChange, task: Task, after: list[PaperRun]) -> set[str]:
@@ -137,7 +136,7 @@ class _Study:
             for name in names(members):
                 self.effects.stale_files.setdefault(name, []).append(trace.where)
             return
-        for name in causes - _PROXIES if trace.kind == "line" else causes:
+        for name in causes - variables.PROXIES if trace.kind == "line" else causes:
             self.left[name].add(trace)
 
     def playbooks(self, name: str) -> set[variables.Effect]:
@@ -194,4 +193,6 @@ class _Study:
 
 
 def _gave_proxy_to_packages(side: Side) -> bool:
-    return bool(_PROXIES & side.values.keys()) and side.scope.holds("skip_http_proxy_on_os_packages") is not True
+    return (
+        bool(variables.PROXIES & side.values.keys()) and side.scope.holds("skip_http_proxy_on_os_packages") is not True
+    )

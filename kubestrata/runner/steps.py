@@ -14,6 +14,7 @@ from kubestrata.runner import adoption, drains, etcd, hosts, nodes, stopped_inst
 from kubestrata.runner.live import LiveCluster
 from kubestrata.runner.pacing import Pacing
 from kubestrata.sandbox.plane import ControlPlane
+from kubestrata.spec.kubespray.variables import PROXIES
 
 # The controller manager calls a silent node NotReady after 50 seconds.
 _NOTICE_OF_DEATH = 90
@@ -84,7 +85,7 @@ def _remove(live: LiveCluster, step: Step) -> None:
         variables = {"reset_nodes": False, "allow_ungraceful_removal": True, "drain_timeout": "10s"}
         # kubespray finds an etcd member by this fact, which a dead host cannot give.
         member = member.but(host_vars=member.host_vars | {"main_access_ip": member.peer_address})
-    elif {"http_proxy", "https_proxy"} & live.record.target.variables(member).keys():
+    elif PROXIES & live.record.target.variables(member).keys():
         # no_proxy is computed from the other hosts' facts.
         live.playbooks.run("kubespray", sequence.FACTS, [*staying, member], (), step.vars).require()
     with live.kube(staying) as kube:

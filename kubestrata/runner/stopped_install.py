@@ -27,7 +27,6 @@ WAYS_ON = f"Fix the cause and run `up` again; it carries on. Failing that, {_STA
 # cluster.yml puts this on each control-plane node after kubeadm has ended on all of them, and reset.yml removes it.
 AFTER_KUBEADM = "k8s-certs-renew.sh"
 _WIPING = "wiping"
-_PROXIES = {"http_proxy", "https_proxy"}
 _DROP_INS = [f"/etc/systemd/system/{runtime}.service.d/http-proxy.conf" for runtime in ("containerd", "crio")]
 # The variables by which reset.yml finds what to remove.
 _PLACES = {"bin_dir": "/usr/local/bin"} | dict.fromkeys(
@@ -119,7 +118,7 @@ def _drop_old_proxy(live: LiveCluster, members: Sequence[Member], traces: Mappin
 
     def has_old_proxy(member: Member) -> bool:
         note = traces[member.name].note
-        return not _PROXIES.isdisjoint(_corrected(live, member, note) & _begun_with(live, member, note).keys())
+        return not variables.PROXIES.isdisjoint(_corrected(live, member, note) & _begun_with(live, member, note).keys())
 
     if due := list(filter(has_old_proxy, members)):
         given = {"kubestrata_files": dict.fromkeys(names(due), _DROP_INS), "kubestrata_proxied": names(due)}

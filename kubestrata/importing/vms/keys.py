@@ -43,7 +43,7 @@ def vm_keys(vm: LiveVm, address: IPv4Interface | None) -> tuple[Keys, list[str]]
     unsaid = [key for key in config if re.fullmatch(r"ipconfig[1-9]\d*", key) and "ip" in options(config[key], "")]
     unsaid = [f"net{key[8:]}" for key in unsaid if "address" not in nics.get(f"net{key[8:]}", {})]
     data = [slot for slot, disk in vm.disks.items() if slot != boot and is_declarable(slot, disk, vm.guest.id)]
-    snippets = options(config.get("cicustom", ""), "")
+    snippets = vm.snippets
     pci = _pci(vm, found)
     given = {"dns": found["network.dns"], "domain": (found["network.domain"] or "").strip()}
     resolver = {key: value for key, value in given.items() if _is_network_key(key, value)}

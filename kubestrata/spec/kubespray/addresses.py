@@ -104,8 +104,8 @@ def _room(pods: IPv4Network, count: int, settings: variables.Variables, *, adopt
 
 def _announced(settings: variables.Variables) -> IPv4Address | None:
     """The API address, if kube-vip announces it by ARP. A balancer's or a BGP address may lie anywhere."""
-    switches = ("kube_vip_enabled", "kube_vip_controlplane_enabled", "kube_vip_arp_enabled")
-    if not all(is_true(settings.get(name)) for name in switches) or is_true(settings.get("kube_vip_bgp_enabled")):
+    is_on = all(is_true(settings.get(name)) for name in variables.ARP_SWITCHES)
+    if not is_on or is_true(settings.get("kube_vip_bgp_enabled")):
         return None
     # A VLAN or a bond is set up inside the machine, so the file does not know its network.
     if not re.fullmatch(r"(e[a-z0-9]+)?", str(settings.get("kube_vip_interface") or "")):

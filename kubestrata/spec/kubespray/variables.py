@@ -51,6 +51,8 @@ FIXED: Variables = {
     "kube_override_hostname": None,
 }
 API_ADDRESS = ("loadbalancer_apiserver", "apiserver_loadbalancer_domain_name")
+PROXIES = frozenset({"http_proxy", "https_proxy"})
+ARP_SWITCHES = ("kube_vip_enabled", "kube_vip_controlplane_enabled", "kube_vip_arp_enabled")
 PLAIN_HTTP = ("containerd_registries_mirrors", "crio_registries", "docker_insecure_registries")
 
 # These would let a run do what the planner did not plan, or set a node's identity behind its back.
@@ -148,8 +150,7 @@ def declared(cluster: Cluster) -> Variables:
         found["supplementary_addresses_in_ssl_keys"] = api.name and [api.name]
         if api.provider == "kube-vip":
             found["kube_vip_address"] = str(api.address)
-            switches = ("kube_vip_enabled", "kube_vip_controlplane_enabled", "kube_vip_arp_enabled")
-            found |= dict.fromkeys((*switches, "kube_proxy_strict_arp"), True)
+            found |= dict.fromkeys((*ARP_SWITCHES, "kube_proxy_strict_arp"), True)
     if proxy := cluster.proxy:
         found["http_proxy"] = proxy.http
         found["https_proxy"] = proxy.https or proxy.http
