@@ -4,6 +4,7 @@ With KUBESPRAY_BED naming a folder, the hosts are kept there, and a later run ca
 """
 
 import json
+import re
 import shutil
 
 import pytest
@@ -27,6 +28,9 @@ node1
 [all:vars]
 ansible_user=ops
 """
+# Nothing listens there, and nothing needs it.
+PROXY = {"http_proxy": "http://10.77.0.1:3128", "additional_no_proxy": "10.77.0.1"}
+DROP_IN = "etc/systemd/system/containerd.service.d/http-proxy.conf"
 
 
 def checksums(bed):
@@ -40,6 +44,7 @@ def test_plain_kubespray_installs(bed):
     folder = shutil.copytree(checkout() / "inventory/sample", bed.workdir / "inventory")
     site = {name: value for name, value in bed.plain_vars().items() if name not in checksums(bed)}
     (folder / "inventory.ini").write_text(HOSTS)
+    (folder / "group_vars/all/proxy.yml").write_text(yaml.safe_dump(PROXY))
     (folder / "group_vars/k8s_cluster/site.yml").write_text(yaml.safe_dump(site | {"kube_version": versions()[0]}))
     plain_kubespray(bed, folder / "inventory.ini", checksums(bed))
     bed.smoke([host])
@@ -113,6 +118,44 @@ def test_add_a_worker(bed, lab):
     assert lab.apply("add a worker", "--only", "cluster") == ["playbooks/facts.yml", "scale.yml"]
     bed.smoke([first, second])
     assert first.run(control) == before
+    assert lab.changes() == {}
+
+
+def change_settings(cluster):
+    """Three that kubespray's roll alone would leave without effect."""
+    variables = cluster["kubespray"]["group_vars"]["all"]
+    for name in PROXY:
+        variables.pop(name, None)
+    profiles = [{"schedulerName": name} for name in ("default-scheduler", "second")]
+    variables |= {"kube_scheduler_profiles": profiles}
+    cluster["kubespray"]["extra_vars"]["flannel_backend_type"] = "host-gw"
+
+
+def test_the_plan_of_the_first_roll_lists_only_what_was_edited_by_hand(bed, lab):
+    lab.edit(change_settings)
+    said = lab.run("plan").output
+    assert "show nothing else that would change" in said, said
+    bed.host(1).run("sed -i 's/^maxPods: .*/maxPods: 250/' /etc/kubernetes/kubelet-config.yaml")
+    assert re.findall(r"  on node.*", lab.run("plan").output) == [
+        "  on node1: /etc/kubernetes/kubelet-config.yaml loses `maxPods: 250` and gets `maxPods: 110`"
+    ]
+
+
+def test_the_first_roll_applies_what_kubespray_would_leave(bed, lab):
+    first, hosts = bed.host(1), [bed.host(1), bed.host(2)]
+    assert all((host.root / DROP_IN).exists() for host in hosts)
+    steps = lab.apply("the first roll", "--only", "cluster")
+    assert steps == ["leftovers.yml", "snapshot.yml", "upgrade-cluster.yml", "reload.yml", "restart-add-ons"]
+    assert "maxPods: 110\n" in first.run("cat /etc/kubernetes/kubelet-config.yaml")
+    for host in hosts:
+        environment = "/proc/$(systemctl show --value --property=MainPID containerd)/environ"
+        assert ":3128" not in host.run(f"cat {environment} /etc/apt/apt.conf")
+    kubectl(first, f"""run second --image={bed.pause_image} --overrides='{{"spec": {{"schedulerName": "second"}}}}'""")
+    kubectl(first, "wait --for=condition=Ready pod/second --timeout=120s")
+    kubectl(first, "-n kube-system rollout status daemonset/kube-flannel --timeout=120s")
+    nodes = json.loads(kubectl(first, "get nodes -o json"))["items"]
+    assert {node["metadata"]["annotations"]["flannel.alpha.coreos.com/backend-type"] for node in nodes} == {"host-gw"}
+    bed.smoke(hosts)
     assert lab.changes() == {}
 
 

@@ -100,9 +100,9 @@ def on_proxmox(bed, pve, folder, *more_keys):
 
 @pytest.fixture
 def declare(bed, pve):
-    def write(workers=1, memory="4Gi"):
+    def write(workers=1, memory="4Gi", **nodes):
         lab, keys = on_proxmox(bed, pve, "site")
-        document = lab_file(bed, {})
+        document = lab_file(bed, nodes)
         document["cluster"] |= keys
         document["cluster"]["node_pools"] = {
             "cp": pool(1, 1, ["control-plane", "etcd", "worker"], {}),
@@ -175,6 +175,19 @@ def test_more_memory_restarts_the_drained_node(bed, pve, declare):
     assert sorted(ready_nodes(bed.host(1))) == ["cp-1", "worker-1"]
     bed.smoke([bed.host(1), bed.host(2)])
     assert bed.host(2).run("grep ^nameserver /run/systemd/resolve/resolv.conf") == "nameserver 10.77.0.1\n"
+
+
+def test_a_new_generation_leaves_before_its_vm_goes_and_joins_on_a_new_one(bed, pve, declare):
+    uid = "get node worker-1 -o jsonpath={.metadata.uid}"
+    before = kubectl(bed.host(1), uid)
+    bed.host(2).run("touch /root/old")
+    lab = declare(memory="6Gi", **{"worker-1": {"generation": 2}})
+    steps = lab.apply("replace a worker's VM", "--only", "cluster")
+    assert steps == ["remove-node.yml", "mount-disks.yml", "playbooks/facts.yml", "scale.yml", "ssh-keys.yml"]
+    assert pve.listener.stops == [("worker-1", {"member": False, "cordoned": False, "pods": 0})]
+    assert (kubectl(bed.host(1), uid) != before, (bed.host(2).root / "root/old").exists()) == (True, False)
+    bed.smoke([bed.host(1), bed.host(2)])
+    assert lab.changes() == {}
 
 
 def test_a_lower_count_drains_before_it_deletes(bed, pve, declare):
