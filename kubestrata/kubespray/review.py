@@ -34,8 +34,7 @@ def check_versions(spec: Spec, checkout: Checkout) -> None:
 def unknown_variables(spec: Spec, checkout: Checkout) -> Iterator[str]:
     """A warning for each variable that neither kubespray, nor another variable, nor a user's playbook mentions."""
     source = spec.cluster.kubespray
-    assert isinstance(source.group_vars, dict)
-    layers = [source.extra_vars, *source.group_vars.values(), *(node.host_vars for node in spec.nodes if node.roles)]
+    layers = [source.extra_vars, *source.groups.values(), *(node.host_vars for node in spec.nodes if node.roles)]
     declared = {name for layer in layers for name in layer if not name.startswith(("ansible_", "kubestrata_"))}
     if not declared:
         return

@@ -33,13 +33,12 @@ def declared_state(
         own["supplementary_addresses_in_ssl_keys"] = sorted(
             {*own.get("supplementary_addresses_in_ssl_keys", ()), *outside}
         )
-    assert isinstance(cluster.kubespray.group_vars, dict)
     return ClusterState(
         sandbox=cluster.sandbox,
         version=cluster.kubernetes_version,
         release=release,
         own_vars=own,
-        group_vars=cluster.kubespray.group_vars,
+        group_vars=cluster.kubespray.groups,
         extra_vars=cluster.kubespray.extra_vars,
         secrets=dict(sorted(secrets.items())),
         members=tuple(_member(cluster, node, playbooks) for node in nodes),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from kubestrata.proxmox import obstacles, seed
 from kubestrata.proxmox.adoption import lost_disk_refusals
 from kubestrata.proxmox.machine import Machine
-from kubestrata.proxmox.repairs import advice
+from kubestrata.proxmox.repairs import advice, undone
 from kubestrata.proxmox.settings import SettingDifference, size_field, storage_field
 
 
@@ -64,9 +64,8 @@ def refusals(machine: Machine) -> Iterator[str]:
 
 def _is_changed(machine: Machine) -> bool:
     """Whether this update is known to write to the VM. For an edit of `extra`, only the hook before it knows."""
-    repaired = [each for each in machine.differences if not advice(each, machine.wanted.vm_id, machine.boot_slot)]
     restarts = not machine.record or machine.record.restart != machine.wanted.restart
-    return bool(repaired or restarts or machine.seed_changes)
+    return bool(undone(machine) or restarts or machine.seed_changes)
 
 
 def _lost_with_the_old_vm(machine: Machine) -> Iterator[str]:

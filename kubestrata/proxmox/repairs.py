@@ -17,6 +17,11 @@ def is_place(field: str) -> bool:
     return field == "host" or field.endswith("storage")
 
 
+def undone(machine: Machine) -> list[SettingDifference]:
+    """The differences that `up` removes."""
+    return [each for each in machine.differences if not advice(each, machine.wanted.vm_id, machine.boot_slot)]
+
+
 def advice(difference: SettingDifference, vm_id: int, boot: str) -> str:
     """Returns how the user can resolve an outside change, or an empty string exactly when `up` undoes it."""
     field, declared, live = difference.field, difference.declared, difference.live

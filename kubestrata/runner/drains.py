@@ -24,10 +24,11 @@ def variables(live: LiveCluster, kube: Kube, drained: Sequence[Member]) -> dict[
     return {"drain_retries": 0} if is_held and not is_declared else {}
 
 
-def require_drained(live: LiveCluster, members: Sequence[Member], played: Played, claimed: Sequence[str]) -> None:
-    """If a drain of kubespray's failed, lifts our cordons and stops. It may have drained any of `claimed`."""
+def require_played(live: LiveCluster, members: Sequence[Member], played: Played, claimed: Sequence[str]) -> None:
+    """Stops unless the playbook went through on `claimed`. If it failed in a drain, lifts our cordons first."""
     if stuck := [failure.host for failure in played.failures if failure.task.endswith(FAILING_TASKS)]:
         raise _stop(live, members, stuck, claimed, f"log: {played.log}")
+    played.require(claimed)
 
 
 def drain(live: LiveCluster, members: Sequence[Member], name: str) -> None:

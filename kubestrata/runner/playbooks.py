@@ -98,6 +98,11 @@ class Playbooks:
     def ours(self, playbook: str, hosts: Sequence[Member], variables: Mapping[str, Any] | None = None) -> Played:
         return self.run("kubestrata", playbook, hosts, (), variables)
 
+    def reset(self, hosts: Sequence[Member], wiped: Sequence[str], **variables: Any) -> None:
+        """Wipes Kubernetes from the machines named `wiped`."""
+        given = {"reset_confirmation": True, "ignore_assert_errors": True} | variables
+        self.run("kubespray", "reset.yml", hosts, wiped, given).require(wiped)
+
     def _environment(self) -> dict[str, str]:
         inherited = {k: v for k, v in os.environ.items() if k.startswith(_INHERITED) or not k.startswith(_WITHHELD)}
         reuse = ["-o", "ControlMaster=auto", "-o", "ControlPersist=30m"]

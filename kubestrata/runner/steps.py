@@ -62,8 +62,7 @@ def _upgrade(live: LiveCluster, step: Step) -> None:
             raise
     pauses = pacing.pauses if live.admin_config else {}
     played = live.playbooks.run(step.source, step.playbook, members, step.limit, variables, pauses)
-    drains.require_drained(live, members, played, step.touched)
-    played.require(step.touched)
+    drains.require_played(live, members, played, step.touched)
     live.inspect(members)
     verify.members_are_well(live, members, live.members(step.touched))
 
@@ -92,8 +91,7 @@ def _remove(live: LiveCluster, step: Step) -> None:
         nodes.claim_cordons(kube, [live.node_name(member)])
         variables |= drains.variables(live, kube, [member]) | {"node": member.name, "skip_confirmation": True}
     played = live.playbooks.run(step.source, step.playbook, [*staying, member], step.limit, step.vars | variables)
-    drains.require_drained(live, staying, played, [member.name])
-    played.require(step.touched)
+    drains.require_played(live, staying, played, step.touched)
     verify.has_left(live, staying, member)
 
 

@@ -212,8 +212,7 @@ def _reset(live: LiveCluster, inventory: Sequence[Member], wiped: Sequence[Membe
         return {name: old for name in _PLACES if (old := _place(live, member, name)) != now(name, _PLACES[name])}
 
     places = {member.name: moved(member) for member in wiped}
-    # The firewall is left alone: it is the user's, and kube-proxy rewrites its own rules.
-    options = {"reset_confirmation": True, "ignore_assert_errors": True, "flush_iptables": False}
     for place in {json.dumps(each): each for each in places.values()}.values():
         limit = [name for name in places if places[name] == place]
-        live.playbooks.run("kubespray", "reset.yml", inventory, limit, options | place).require(limit)
+        # The firewall is left alone: it is the user's, and kube-proxy rewrites its own rules.
+        live.playbooks.reset(inventory, limit, flush_iptables=False, **place)

@@ -2,13 +2,21 @@
 
 import re
 from collections.abc import Iterator, Sized
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
 
 from kubestrata.spec.reader import Bare
 
@@ -41,6 +49,12 @@ class Model(BaseModel):
             for key, value in data.items()
             if value is not None or key not in valid
         }
+
+    @classmethod
+    def accepts(cls, values: dict[str, Any]) -> bool:
+        with suppress(ValidationError):
+            return cls.model_validate(values) is not None
+        return False
 
     def overridden(self, other: "Model") -> Self:
         """A copy with the keys that `other` sets: mappings merge and lists replace."""

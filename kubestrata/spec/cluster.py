@@ -132,6 +132,11 @@ class Kubespray(Model):
     applied_by_hand: tuple[str, ...] = ()
     """Variables whose change kubespray would not apply in full, and for which you do the rest yourself."""
 
+    @property
+    def groups(self) -> dict[str, dict[str, Any]]:
+        """The group variables. A folder's are there once the file is loaded."""
+        return self.group_vars if isinstance(self.group_vars, dict) else {}
+
 
 class Upgrade(Model):
     """The pace of anything that drains nodes."""

@@ -117,20 +117,16 @@ def _check_kubespray(cluster: Cluster, root: Path) -> Iterator[Fault]:
             yield Fault((*_ROOT, "kubernetes_version"), message)
 
 
-def _group_vars(cluster: Cluster) -> dict[str, variables.Variables]:
-    return cluster.kubespray.group_vars if isinstance(cluster.kubespray.group_vars, dict) else {}
-
-
 def _check_variables(cluster: Cluster, nodes: Sequence[Node]) -> Iterator[Fault]:
     layers: list[tuple[KeyPath, variables.Variables]] = [((*_KUBESPRAY, "extra_vars"), cluster.kubespray.extra_vars)]
     layers += [((*node.key, "host_vars"), node.host_vars) for node in nodes]
-    for group, values in _group_vars(cluster).items():
+    for group, values in cluster.kubespray.groups.items():
         layers.append(((*_KUBESPRAY, "group_vars", group), values))
         if group not in variables.GROUPS:
             hint = nearest(group, variables.GROUPS) or f" The groups are {', '.join(variables.GROUPS)}."
             yield Fault(layers[-1][0], f"no host is in this group.{hint}")
     own = variables.declared(cluster)
-    shared = variables.effective(own, _group_vars(cluster), ["control-plane"], {}, cluster.kubespray.extra_vars)
+    shared = variables.effective(own, cluster.kubespray.groups, ["control-plane"], {}, cluster.kubespray.extra_vars)
     for key, values in layers:
         known = variables.filled_in(shared | values, {}) if is_template(values) else values
         for name in values:

@@ -19,7 +19,7 @@ _OF_A_NODE = ("roles", "ip", "ssh_address", "port", "user", "generation", "label
 
 
 def vm_changes(stack: str, survey: "VmSurvey") -> Iterator[Change]:
-    from kubestrata.proxmox.repairs import advice
+    from kubestrata.proxmox.repairs import undone
 
     for name in sorted(survey.going.keys() - survey.machines.keys()):
         yield Change(stack, f"vm/{name}", "delete")
@@ -33,11 +33,7 @@ def vm_changes(stack: str, survey: "VmSurvey") -> Iterator[Change]:
             ]
             yield Change(stack, f"vm/{name}", "replace" if name in survey.going else "create", diff=tuple(diff))
             continue
-        diff = [
-            FieldChange(each.field, each.live, each.declared)
-            for each in machine.differences
-            if not advice(each, machine.wanted.vm_id, machine.boot_slot)
-        ]
+        diff = [FieldChange(each.field, each.live, each.declared) for each in undone(machine)]
         parts = {
             "vm": [each for each in diff if each.field != "pool"],
             "pool": [each for each in diff if each.field == "pool"],

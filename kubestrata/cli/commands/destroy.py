@@ -58,7 +58,4 @@ def _reset(session: Session, saved: Snapshot, members: list[Member]) -> None:
                 say(f"warning: {member.name} is not reset: it does not answer, or this cluster never installed on it.")
         if reachable:
             everyone = [member for member in live.record.target.members if member.roles]
-            variables = {"reset_confirmation": True, "ignore_assert_errors": True}
-            live.playbooks.run("kubespray", "reset.yml", everyone, names(reachable), variables).require(
-                names(reachable)
-            )
+            live.playbooks.reset(everyone, names(reachable))

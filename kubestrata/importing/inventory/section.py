@@ -109,19 +109,13 @@ def _check_names(draft: Draft, layers: VariableLayers) -> None:
         draft.left.append((f"what Kubernetes calls {listed(unknown)}", f"{why}, as `kubectl get nodes` shows it"))
 
 
-def _fits(model: type[Api | Network | Upgrade], values: dict[str, Any]) -> bool:
-    with contextlib.suppress(ValidationError):
-        return model.model_validate(values) is not None
-    return False
-
-
 def _take_network(layers: VariableLayers) -> dict[str, str]:
     network = {}
     for key, name in _NETWORK.items():
         value = layers.common(name)
         # `network.plugin: cilium` also sets kube_owner, which would change the files' owner if this cluster lacks it.
         brings_more = value == "cilium" and layers.common("kube_owner") is MISSING
-        if isinstance(value, str) and _fits(Network, {key: value}) and not brings_more:
+        if isinstance(value, str) and Network.accepts({key: value}) and not brings_more:
             network[key] = value
             layers.take(name)
     return network
@@ -135,7 +129,7 @@ def _take_api(layers: VariableLayers, nodes: Nodes, release: str) -> dict[str, A
     served = layers.common("kube_vip_enabled") is True
     api = {"address": str(balancer["address"])} | ({} if served else {"provider": "external"})
     api |= {"port": balancer["port"]} if balancer["port"] != 6443 else {}
-    if not _fits(Api, api) or (served and "port" in api) or any(n.get("ip") == api["address"] for n in nodes.values()):
+    if not Api.accepts(api) or (served and "port" in api) or any(n.get("ip") == api["address"] for n in nodes.values()):
         return {}
     own = variables.declared(Cluster(api=Api.model_validate(api)))
     # Since kubespray 2.30 this defaults to the address. Earlier releases default to a domain name of their own.
@@ -152,7 +146,7 @@ def _take_pace(draft: Draft, layers: VariableLayers) -> dict[str, str]:
     upgrade = {}
     for name in ("serial", "drain_timeout"):
         value = layers.common(name)
-        if value is not MISSING and _fits(Upgrade, {name: str(value)}):
+        if value is not MISSING and Upgrade.accepts({name: str(value)}):
             upgrade[name] = str(value)
             layers.take(name)
     return upgrade

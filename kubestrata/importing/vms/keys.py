@@ -1,14 +1,11 @@
 """The keys of `vm:` that describe an imported VM, and the defaults that keep a file of many such VMs short."""
 
-import contextlib
 import copy
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Interface
 from typing import Any
-
-from pydantic import ValidationError
 
 from kubestrata.importing.draft import NotTaken
 from kubestrata.proxmox import settings
@@ -46,7 +43,8 @@ def vm_keys(vm: LiveVm, address: IPv4Interface | None) -> tuple[Keys, list[str]]
     snippets = vm.snippets
     pci = _pci(vm, found)
     given = {"dns": found["network.dns"], "domain": (found["network.domain"] or "").strip()}
-    resolver = {key: value for key, value in given.items() if _is_network_key(key, value)}
+    # Proxmox also takes IPv6 name servers and several domains. Left unsaid, they stay as they are.
+    resolver = {key: value for key, value in given.items() if VmNetwork.accepts({key: value})}
     keys = {
         **dict(_rows(found, config)),
         "memory": _size(found["memory"]) if "memory" in config else None,
@@ -77,13 +75,6 @@ def vm_keys(vm: LiveVm, address: IPv4Interface | None) -> tuple[Keys, list[str]]
     remarks = [*_stays([what for what, applies in stays.items() if applies]), *_silences(vm, slots)]
     in_order = {key: keys[key] for key in VmSettings.model_fields if keys.get(key) is not None}
     return {"id": vm.guest.id, "host": vm.guest.host} | in_order, remarks
-
-
-def _is_network_key(key: str, value: Any) -> bool:
-    """Proxmox also takes IPv6 name servers and several domains. Left unsaid, they stay as they are."""
-    with contextlib.suppress(ValidationError):
-        return VmNetwork.model_validate({key: value}) is not None
-    return False
 
 
 def _stays(things: list[str]) -> Iterator[str]:

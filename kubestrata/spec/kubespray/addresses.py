@@ -20,8 +20,9 @@ _NETWORK = ("cluster", "network")
 def settings_of(cluster: Cluster, node: Node) -> variables.Variables:
     """A node's variables over the defaults in FIXED, with their templates resolved where possible."""
     source = cluster.kubespray
-    groups = source.group_vars if isinstance(source.group_vars, dict) else {}
-    given = variables.effective(variables.declared(cluster), groups, node.roles, node.host_vars, source.extra_vars)
+    given = variables.effective(
+        variables.declared(cluster), source.groups, node.roles, node.host_vars, source.extra_vars
+    )
     return variables.filled_in(variables.FIXED | given, _identity(cluster, node))
 
 
