@@ -91,13 +91,19 @@ def _settings(state: ClusterState, member: Member) -> dict[str, str]:
     """Digests of all that a second cluster.yml might not apply."""
     control = sorted((each.name, each.ip, each.generation, each.roles) for each in state.members if each.is_control)
     declared = (variables.FIXED | state.variables(member)).items()
-    found = {name: value for name, value in declared if variables.effect(name) == "roll" and name != "kube_version"}
+    found = {name: value for name, value in declared if variables.effect(name) == "roll" or _is_switch(name)}
+    found.pop("kube_version", None)
     found |= {"kubernetes_version": state.version, "kubespray.version": state.release}
     found |= {"the control plane": control, f"the ip or roles of {member.name}": [member.ip, member.roles]}
     return {
         name: hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
         for name, value in found.items()
     }
+
+
+def _is_switch(name: str) -> bool:
+    """Whether it turns on an add-on, or a part of one. cluster.yml installs that at any time, and never removes it."""
+    return variables.effect(name) == "reconfigure" and name.endswith(("_enabled", "auto_renew_certificates"))
 
 
 def _begun_with(live: LiveCluster, member: Member, note: str) -> dict[str, str]:
@@ -110,7 +116,8 @@ def _begun_with(live: LiveCluster, member: Member, note: str) -> dict[str, str]:
 
 def _corrected(live: LiveCluster, member: Member, note: str) -> set[str]:
     then, now = _begun_with(live, member, note), _settings(live.record.target, member)
-    return {name for name in then.keys() | now.keys() if then.get(name) != now.get(name)}
+    on = {name for name, value in live.record.target.variables(member).items() if _is_switch(name) and value is True}
+    return {name for name in then.keys() | now.keys() if then.get(name) != now.get(name)} - on
 
 
 def _drop_old_proxy(live: LiveCluster, members: Sequence[Member], traces: Mapping[str, _Traces]) -> None:

@@ -18,6 +18,10 @@ def rec(tmp_path_factory):
         yield cluster
 
 
+def add_ons(rec):
+    return rec.file["kubespray"].setdefault("group_vars", {}).setdefault("k8s_cluster", {})
+
+
 def test_a_proxy_that_was_wrong_is_taken_back_and_nothing_is_wiped_before_etcd_runs(rec):
     rec.add("w1", "127.0.0.21", "worker")
     apt = rec.add("m1", "127.0.0.1", "control-plane", "etcd").home / "etc/apt/apt.conf"
@@ -47,6 +51,7 @@ def test_a_kubeadm_that_stopped_halfway_is_wiped_and_the_hooks_run_again(rec):
 
 def test_a_corrected_setting_starts_over_even_if_the_wipe_is_interrupted(rec):
     rec.file["network"] = {"plugin": "none"}
+    add_ons(rec)["metallb_enabled"] = True
     rec.tell("fail", "reset.yml")
     assert rec.up(code=1) == [RESET]
     assert "since kube_network_plugin changed" in rec.said
@@ -59,14 +64,16 @@ def test_a_cluster_that_holds_something_is_never_wiped(rec):
     rec.kube.request("POST", "/api/v1/namespaces", {"metadata": {"name": "shop"}})
     rec.kube.request("POST", "/api/v1/namespaces/default/secrets", {"metadata": {"name": "key"}})
     rec.file["network"]["pods"] = "10.50.0.0/16"
+    del add_ons(rec)["metallb_enabled"]
     assert rec.up(code=1) == []
-    assert "kube_pods_subnet changed after kubeadm had run" in rec.said
+    assert "kube_pods_subnet, metallb_enabled changed after kubeadm had run" in rec.said
     assert "holds namespaces/shop, secrets/default/key, so nothing was done" in rec.said
 
 
 def test_set_back_it_carries_on_without_a_departed_worker_and_is_published_without_a_network(rec):
     shutil.rmtree(rec.site.root / ".kubestrata/rec")
     del rec.file["network"]["pods"], rec.file["nodes"]["w1"]
+    add_ons(rec).update(metallb_enabled=True, metrics_server_enabled=True)
     rec.tell("stop-after-kubeadm")
     rec.tell("leave-no-network", "cluster.yml")
     assert rec.up() == ["reset.yml w1", "cluster.yml m1"]
