@@ -57,6 +57,23 @@ def test_after_a_kill_in_a_clone_each_vm_is_there_once(engine_lab, pve):
     assert lab.fields() == {}
 
 
+def test_a_pools_token_cannot_see_a_clone_that_outlived_its_run_and_takes_it_up_later(engine_lab, pve):
+    lab = engine_lab
+    pve.pools.add("ours")
+    pve.access.entries.clear()
+    lab.pool("web", 1, vm={"pool": "ours"})
+    assert lab.grant_what_doctor_asks(pve) == []
+    copy = pve.hold("qmclone", 201)
+    kill_up_at(lab.site, copy)
+    assert "let its clone finish" in lab.site.up(code=1).stderr
+    copy.opened.set()
+    while not pve.guests[201].pool:
+        time.sleep(0.01)
+    lab.site.up()
+    assert [(vm.address, vm.guest.running) for vm in lab.vms().values()] == [("127.0.1.11", True)]
+    assert (sorted(pve.guests), lab.fields()) == ([201, 9000], {})
+
+
 def test_a_creation_that_failed_half_way_is_finished(engine_lab, pve):
     lab = engine_lab
     lab.pool("web", 3, hosts=["pve1"])
