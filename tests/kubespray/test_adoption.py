@@ -121,18 +121,13 @@ def test_add_a_worker(bed, lab):
     assert lab.changes() == {}
 
 
-def change_settings(cluster):
-    """Three that kubespray's roll alone would leave without effect."""
-    variables = cluster["kubespray"]["group_vars"]["all"]
-    for name in PROXY:
-        variables.pop(name, None)
-    profiles = [{"schedulerName": name} for name in ("default-scheduler", "second")]
-    variables |= {"kube_scheduler_profiles": profiles}
-    cluster["kubespray"]["extra_vars"]["flannel_backend_type"] = "host-gw"
-
-
 def test_the_plan_of_the_first_roll_lists_only_what_was_edited_by_hand(bed, lab):
-    lab.edit(change_settings)
+    """The three changes are such that kubespray's roll alone would leave them without effect."""
+    variables = yaml.safe_load((lab.root / "group_vars/lab/all.yml").read_text())
+    lab.write("group_vars/lab/all.yml", {name: value for name, value in variables.items() if name not in PROXY})
+    profiles = [{"schedulerName": name} for name in ("default-scheduler", "second")]
+    changes = {"kube_scheduler_profiles": profiles, "flannel_backend_type": "host-gw"}
+    lab.edit(lambda cluster: cluster["kubespray"]["extra_vars"].update(changes))
     said = lab.run("plan").output
     assert "show nothing else that would change" in said, said
     bed.host(1).run("sed -i 's/^maxPods: .*/maxPods: 250/' /etc/kubernetes/kubelet-config.yaml")
