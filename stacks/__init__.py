@@ -1,6 +1,5 @@
 """Picks a stack's program from the stack's name."""
 
-import gc
 import importlib
 from pathlib import Path
 
@@ -18,7 +17,6 @@ from stacks.context import Context
 
 def run() -> None:
     sdk.stop_tracing()
-    gc.set_threshold(200_000)  # nearly all that the program makes lives to its end, so collections only cost time
     try:
         _declare(pulumi.get_stack())
     except KubestrataError as error:

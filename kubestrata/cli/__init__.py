@@ -10,6 +10,7 @@ import click
 from kubestrata import __version__
 from kubestrata.base.console import say, status
 from kubestrata.base.errors import KubestrataError
+from kubestrata.base.startup import be_quick
 
 
 class _Commands(click.Group):
@@ -35,7 +36,7 @@ def cli(ctx: click.Context, directory: Path) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # a command keeps most of what it makes, so frequent collections only cost time
+    be_quick()
     try:
         code = cli.main(prog_name="kubestrata", standalone_mode=False)
     except click.ClickException as error:

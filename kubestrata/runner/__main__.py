@@ -14,10 +14,7 @@ from kubestrata.base.channel import FAILURE_MARK, to_cli
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.secrets import Secrets
-from kubestrata.runner.job import CLUSTER_ID_VARIABLE, Job
-from kubestrata.runner.live import open_live
-from kubestrata.runner.update import run_update
-from kubestrata.spec.project import Project
+from kubestrata.base.startup import be_quick
 
 
 def _callers() -> list[psutil.Process]:
@@ -35,6 +32,12 @@ def _end_with(callers: list[psutil.Process]) -> None:
 
 
 def main() -> None:
+    be_quick()
+    from kubestrata.runner.job import CLUSTER_ID_VARIABLE, Job
+    from kubestrata.runner.live import open_live
+    from kubestrata.runner.update import run_update
+    from kubestrata.spec.project import Project
+
     threading.Thread(target=_end_with, args=(_callers(),), daemon=True).start()
     try:
         job = Job.from_command(sys.stdin.read(), os.environ[CLUSTER_ID_VARIABLE])

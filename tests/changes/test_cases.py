@@ -36,7 +36,7 @@ def until(condition):
 def test_a_claim_is_not_replaced_and_anothers_is_left(bench):
     apps, address = load(bench, "pvc-replaced"), "persistentvolumeclaim/pvc/photos"
     bench.kubectl("apply", "-f", "volumes.yaml")
-    bench.site.up()
+    bench.up()
     until(lambda: bench.get(address)["status"]["phase"] == "Bound")
     uid, spec = bench.uid(address), apps["manifests"]["data"]["objects"][0]["spec"]
     spec["accessModes"] = ["ReadWriteMany"]
@@ -71,7 +71,7 @@ def test_what_cannot_change_back_is_to_be_declared(bench):
     )
     template = bench.site.root / "charts/stateful/templates/all.yaml"
     template.write_text(template.read_text().replace("slow", "growing"))
-    bench.site.up()
+    bench.up()
     until(lambda: bench.get("pvc/st/files")["status"]["phase"] == "Bound")
     bench.kubectl(
         "patch", "pvc", "-n", "st", "files", "-p", '{"spec": {"resources": {"requests": {"storage": "5Gi"}}}}'
@@ -88,7 +88,7 @@ def test_what_cannot_change_back_is_to_be_declared(bench):
 
 def test_a_release_keeps_a_crd_of_which_others_have_objects(bench):
     apps = load(bench, "release-drops-crd")
-    bench.site.up()
+    bench.up()
     bench.create_by_hand(thing("Database", "theirs", "default", "example.net/v1"))
     apps["releases"]["operator"]["values"]["crds"] = False
     bench.declare(apps)
@@ -104,7 +104,7 @@ def test_a_release_keeps_a_crd_of_which_others_have_objects(bench):
 
 def test_a_release_moves_to_another_namespace_and_a_chart_that_does_not_render_fails_the_plan(bench):
     apps = load(bench, "release-moves-namespace")
-    bench.site.up()
+    bench.up()
     uid, tool = bench.uid("clusterrole/withrole"), apps["releases"]["tool"]
     tool["namespace"] = "new-home"
     bench.declare(apps)
@@ -139,7 +139,7 @@ def test_a_chart_is_rendered_before_there_is_a_cluster(site):
 
 def test_a_release_carries_on_from_a_version_that_is_no_longer_served(bench):
     apps, address = load(bench, "removed-api-version"), "database.example.net/usesdb/usesdb"
-    bench.site.up()
+    bench.up()
     uid = bench.uid(address)
     apps["releases"]["operator"]["values"]["beta"] = False
     bench.declare(apps)
@@ -164,7 +164,7 @@ def test_values_reach_the_chart_as_helm_gives_them(bench):
     release |= {"values_files": ["v.yaml", "empty.yaml", "remarks.yaml"], "values": values}
     release["set"] |= {r"a\.b,c[1].d": 10**12, "map.a": None}
     bench.declare({"releases": {"big": release}})
-    bench.site.up()
+    bench.up()
     bench.site.write("values.yaml", yaml.safe_dump(values, default_style='"'))
     flags = ["-f", "v.yaml", "-f", "values.yaml", "--set", r"big=21600000,a\.b\,c[1].d=1000000000000,map.a=null"]
     expected = yaml.safe_load(bench.tool("helm", "template", "big", "./charts/echo", *flags))["data"]
@@ -183,7 +183,7 @@ def test_a_placeholder_keeps_what_a_program_put_there(bench):
     apps = load(bench, "placeholder-secret-blanked")
     own = thing("Secret", "own", "t", data={"key": ""})
     bench.declare(apps := apps | {"manifests": {"own": {"objects": [own]}}})
-    bench.site.up()
+    bench.up()
 
     def fill(text):
         for name, keys in (("placeholder", ("tls.crt", "tls.key")), ("own", ("key",))):
@@ -205,7 +205,7 @@ def test_an_uninstall_ends_within_its_timeout_and_names_the_hook(bench):
     apps = load(bench, "uninstall-ignores-timeout")
     apps["releases"]["tool"] |= {"timeout": "2s", "name": "slow"}
     bench.declare(apps)
-    bench.site.up()
+    bench.up()
     apps["releases"]["tool"]["enabled"] = False
     bench.declare(apps)
     assert bench.plan()["job/hook/cleanup"]["action"] == "run"
@@ -216,7 +216,7 @@ def test_a_crd_from_the_charts_folder_is_watched(bench):
     load(bench, "chart-crds-folder-unwatched")
     address = "customresourcedefinition/probes.example.net"
     assert bench.plan()[address]["release"] == "release/t/t"
-    bench.site.up()
+    bench.up()
     bench.kubectl("delete", address)
     assert [(each["address"], each["repairable"]) for each in findings(bench)] == [(address, True)]
     assert bench.changes() == {address: "create"}
@@ -229,7 +229,7 @@ def test_a_job_that_removed_itself_runs_again_only_if_it_changes(bench):
     spec = apps["manifests"]["m"]["objects"][0]["spec"]
     spec["ttlSecondsAfterFinished"] = 2
     bench.declare(apps)
-    bench.site.up()
+    bench.up()
     until(lambda: bench.get("job/man/migrate") is None)
     for _ in range(2):
         assert (bench.changes(), "create" in bench.up().output, bench.get("job/man/migrate")) == ({}, False, None)

@@ -56,7 +56,6 @@ def test_nothing_writes_after_a_kill_and_nothing_that_it_made_is_lost(bench, tmp
         "releases": {"slow": release},
     }
     bench.declare(apps)
-    bench.site.up("--only", "cluster")
 
     def ours():
         found = (each["metadata"] for each in kube.items("/api/v1/namespaces/big/configmaps"))
@@ -106,7 +105,7 @@ def test_nothing_writes_after_a_kill_and_nothing_that_it_made_is_lost(bench, tmp
 def test_a_failed_install_goes_when_it_leaves_the_file_and_disturbs_no_other(bench):
     slow = {"chart": bench.chart("slow", deployment("{{ .Release.Name }}", None, 1)), "namespace": "default"}
     bench.declare({"releases": {"quick": slow | {"timeout": 1}, "patient": slow | {"timeout": 6}}})
-    bench.site.up(code=1)
+    bench.up(code=1)
     assert [bench.releases()[name][0] for name in ("quick", "patient")] == ["failed", "failed"]  # and not pending
     bench.declare({"releases": {"patient": slow | {"wait": False}}})
     assert bench.changes() == {"release/default/quick": "delete", "release/default/patient": "create"}
@@ -134,7 +133,7 @@ spec:
 {{ end }}"""
     release = {"chart": bench.chart("leaky", widget), "namespace": "default", "upgrade_crds": True}
     bench.declare({"releases": {"leaky": release}})
-    bench.site.up()
+    bench.up()
     # The CRD comes with the same upgrade, so no dry run can find the fault, and Helm itself fails.
     bench.site.write("charts/leaky/crds/widgets.yaml", definition)
     bench.declare({"releases": {"leaky": release | {"values": {"key": "${secret.key}"}}}})
@@ -160,7 +159,7 @@ spec:
 def test_up_does_no_more_than_was_shown(bench):
     maps = [thing("ConfigMap", name, "default", data={"key": "one"}) for name in ("edited", "drifting")]
     bench.declare({"manifests": {"all": {"objects": maps}}})
-    bench.site.up()
+    bench.up()
     maps[0]["data"]["key"] = "two"
     bench.declare({"manifests": {"all": {"objects": maps}}})
     run = start(bench, "up", "--only", "apps", stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
@@ -182,7 +181,7 @@ def test_a_change_that_does_not_hold_is_no_success(bench):
     hook = thing("ConfigMap", "undone", metadata={"annotations": {"helm.sh/hook": "post-upgrade"}}, data={"key": "one"})
     chart = bench.chart("undone", thing("ConfigMap", "undone", data={"key": "{{ .Values.key }}"}))
     bench.declare({"releases": {"undone": {"chart": chart, "namespace": "default", "values": {"key": "one"}}}})
-    bench.site.up()
+    bench.up()
     hook["metadata"]["annotations"]["helm.sh/hook-delete-policy"] = "before-hook-creation,hook-succeeded"
     bench.site.write("charts/undone/templates/hook.yaml", hook)
     bench.declare({"releases": {"undone": {"chart": chart, "namespace": "default", "values": {"key": "two"}}}})

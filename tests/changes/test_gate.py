@@ -34,7 +34,7 @@ def test_a_releases_claim_goes_only_by_consent(bench):
     release = {"chart": bench.chart("db", named, thing("ConfigMap", "settings")), "namespace": "db", "wait": False}
     namespaces, address = {"db": {}, "db2": {}}, "persistentvolumeclaim/db/db-data"
     bench.declare({"namespaces": namespaces, "releases": {"db": release}})
-    bench.site.up()
+    bench.up()
     volume = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/none"}}
     volume |= {"claimRef": {"namespace": "db", "name": "db-data"}, "persistentVolumeReclaimPolicy": "Delete"}
     bench.create_by_hand(thing("PersistentVolume", "of-db", spec=volume))
@@ -67,7 +67,7 @@ def test_what_is_no_longer_a_releases_survives_it(bench):
         "app", claim("adopted"), claim("annotated"), kept, thing("ConfigMap", "twin"), thing("ConfigMap", "own")
     )
     bench.declare({"releases": {"app": {"chart": chart, "namespace": "spared", "wait": False}}})
-    bench.site.up()
+    bench.up()
     bench.kubectl("annotate", "pvc", "-n", "spared", "annotated", "helm.sh/resource-policy=keep")
     bench.kubectl("delete", "configmap", "-n", "spared", "twin")
     bench.create_by_hand(thing("ConfigMap", "twin", "spared"))
@@ -118,7 +118,7 @@ def test_the_clusters_own_cascades_are_followed(bench):
         )
 
     declare()
-    bench.site.up()
+    bench.up()
     until(lambda: all(bench.get(f"pvc/follow/data-{name}") for name in ("scaling-1", "going-0", "retaining-1")))
     bench.create_by_hand(owned_by(bench, "widget/follow/database", thing("ConfigMap", "middle", "follow")))
     bench.create_by_hand(owned_by(bench, "configmap/follow/middle", claim("far", "follow")))
@@ -160,7 +160,7 @@ def test_the_old_name_of_a_renamed_cluster_destroys_nothing_of_the_new(bench):
         "releases": {"shop": {"chart": chart, "namespace": "renamed-shop", "wait": False}},
     }
     bench.declare(apps)
-    bench.site.up()
+    bench.up()
     addresses = [
         "namespace/renamed",
         "persistentvolumeclaim/renamed/photos",
@@ -188,7 +188,7 @@ def test_an_emptied_file_is_refused_and_adopted_counts_once(bench):
     bench.create_by_hand(thing("ConfigMap", "first", "default"), thing("ConfigMap", "later", "default"))
     objects = [thing("ConfigMap", "first", "default")]
     bench.declare({"adopted": True, "manifests": {"all": {"objects": objects}}})
-    bench.site.up()
+    bench.up()
     bench.declare(
         {"adopted": True, "manifests": {"all": {"objects": [*objects, thing("ConfigMap", "later", "default")]}}}
     )
@@ -210,7 +210,7 @@ def test_a_patch_that_goes_puts_back_what_it_changed(bench):
         thing("ConfigMap", "theirs", "default", data={"a": "patched", "b": "patched", "c": "added"}),
     ]
     bench.declare({"manifests": {"all": {"patches": patches, "wait": False}}})
-    bench.site.up()
+    bench.up()
     patches[1]["data"] = {"b": "again", "c": "added"}
     bench.declare({"manifests": {"all": {"patches": patches[1:], "wait": False}}})
     plan = bench.plan()
@@ -234,7 +234,7 @@ def test_a_claim_of_the_users_python_is_guarded_too(bench):
     metadata = {"name": "by-python", "annotations": {"pulumi.com/skipAwait": "true"}}
     bench.site.write("extra.py", code.format(metadata, claim("")["spec"]))
     bench.declare({"namespaces": {"python": {}}, "python": ["extra.py"]})
-    bench.site.up()
+    bench.up()
     bench.declare({"namespaces": {"python": {}}})
     assert "`apps.allow_delete: [persistentvolumeclaim/default/by-python]`" in bench.refusal()
     bench.up(code=1)

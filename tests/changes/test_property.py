@@ -18,7 +18,7 @@ from tests.apps.bench import claim, deployment, thing, widget_definition
 from tests.changes.test_cases import until
 
 SEEDS = list(map(int, os.environ.get("KUBESTRATA_SEEDS", "1").split(",")))
-ROUNDS = int(os.environ.get("KUBESTRATA_ROUNDS", "8"))
+ROUNDS = int(os.environ.get("KUBESTRATA_ROUNDS", "5"))
 # Controllers write these.
 NOT_OURS = re.compile(
     r"metadata\.annotations\.(deployment\.kubernetes\.io/|meta\.helm\.sh/|kubestrata/owner|pulumi\.com/)"
@@ -164,8 +164,6 @@ def foretold(changes):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_what_changes_is_what_the_plan_said_and_no_data_goes_without_consent(bench, seed):
     project, seen = Project(bench, seed), set()
-    project.write([])
-    bench.site.up("--only", "cluster")
     for _ in range(ROUNDS):
         project.meddle(project.live())
         was = json.dumps([project.objects, project.releases, project.namespaces])

@@ -32,31 +32,28 @@ def source(tmp_path):
     return tmp_path / "source"
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_the_demo_runs(source, tmp_path, origin):
-    uv, venv, package = find_uv_bin(), tmp_path / "venv", f"git+{source.as_uri()}"
-    if origin == "wheel":
-        run(uv, "build", "--quiet", "--wheel", "--python", sys.executable, "--out-dir", tmp_path / "dist", source)
-        (package,) = (tmp_path / "dist").glob("*.whl")
-        assert {name.split("/")[0] for name in zipfile.ZipFile(package).namelist() if "dist-info" not in name} == {
-            "kubestrata"
-        }
+def install(package, source, venv, *flags):
+    """Returns the installed files of the package, with their contents."""
+    uv = find_uv_bin()
     run(uv, "venv", "--quiet", "--python", sys.executable, venv)
-    run(
-        uv,
-        "pip",
-        "install",
-        "--quiet",
-        "--python",
-        venv / "bin/python",
-        "--constraint",
-        source / "requirements.lock",
-        package,
-    )
+    flags += ("--python", venv / "bin/python", "--constraint", source / "requirements.lock")
+    run(uv, "pip", "install", "--quiet", *flags, package)
+    (folder,) = venv.glob("lib/*/site-packages/kubestrata")
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_git_installs_the_same_as_the_wheel_and_the_demo_runs(source, tmp_path):
+    venv, dist = tmp_path / "venv", tmp_path / "dist"
+    run(find_uv_bin(), "build", "--quiet", "--wheel", "--python", sys.executable, "--out-dir", dist, source)
+    (wheel,) = dist.glob("*.whl")
+    packed = {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name}
+    assert packed == {"kubestrata"}
+    from_git = install(f"git+{source.as_uri()}", source, tmp_path / "from-git", "--no-deps")
+    assert install(wheel, source, venv) == from_git
     shutil.rmtree(source)
-    # One of the two runs on our own command plugin, whether or not the maker's is installed.
-    plugin = {"KUBESTRATA_COMMAND_PLUGIN": "builtin"} if origin == "git" else {}
-    env = Site(tmp_path, {"XDG_STATE_HOME": str(tmp_path / "state"), "PYTHONPATH": "", **plugin}).environment
+    # The other tests take the maker's command plugin where it is installed.
+    own = {"XDG_STATE_HOME": str(tmp_path / "state"), "PYTHONPATH": "", "KUBESTRATA_COMMAND_PLUGIN": "builtin"}
+    env = Site(tmp_path, own).environment
     shown = run(venv / "bin/kubestrata", "demo", "played", cwd=tmp_path, env=env)
     assert "deployment/team-a/hello in release/team-a/hello: spec.replicas is 5, declared 2" in shown
     assert "~ update namespace/team-a" in shown
