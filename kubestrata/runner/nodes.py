@@ -1,6 +1,5 @@
 """What is done to Kubernetes nodes through the API: labels and cordons."""
 
-import datetime
 from collections.abc import Collection
 
 from kubestrata.base.data import Object
@@ -63,12 +62,3 @@ def apply_labels(kube: Kube, name: str, old: Member, new: Member) -> None:
 
 def pods_on(kube: Kube, name: str) -> list[Object]:
     return kube.items("/api/v1/pods", fieldSelector=f"spec.nodeName={name}")
-
-
-def restart_workload(kube: Kube, workload: str) -> None:
-    """Restarts the pods of plural/namespace/name, which read their settings only when they start."""
-    plural, namespace, name = workload.split("/")
-    path = f"/apis/apps/v1/namespaces/{namespace}/{plural}/{name}"
-    if kube.get(path):
-        stamp = {"kubectl.kubernetes.io/restartedAt": datetime.datetime.now(datetime.UTC).isoformat()}
-        kube.patch(path, {"spec": {"template": {"metadata": {"annotations": stamp}}}})

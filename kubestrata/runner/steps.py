@@ -10,7 +10,7 @@ from kubestrata.lifecycle import sequence
 from kubestrata.lifecycle.adoption import ADOPT
 from kubestrata.lifecycle.state import Member, Step
 from kubestrata.proxmox import power
-from kubestrata.runner import adoption, drains, etcd, hosts, nodes, stopped_install, verify
+from kubestrata.runner import adoption, drains, etcd, hosts, nodes, stopped_install, verify, workloads
 from kubestrata.runner.live import LiveCluster
 from kubestrata.runner.pacing import Pacing
 from kubestrata.sandbox.plane import ControlPlane
@@ -112,14 +112,12 @@ def _labels(live: LiveCluster, step: Step) -> None:
 
 
 def _kube_proxy(live: LiveCluster, step: Step) -> None:
-    with live.kube(live.members(step.hosts)) as kube:
-        nodes.restart_workload(kube, "daemonsets/kube-system/kube-proxy")
+    workloads.restart(live, live.members(step.hosts), "daemonsets/kube-system/kube-proxy")
 
 
 def _rollout(live: LiveCluster, step: Step) -> None:
-    with live.kube(live.members(step.hosts)) as kube:
-        for mark in step.ends:
-            nodes.restart_workload(kube, mark.partition(":")[2])
+    for mark in step.ends:
+        workloads.restart(live, live.members(step.hosts), mark.partition(":")[2])
 
 
 def _reload(live: LiveCluster, step: Step) -> None:

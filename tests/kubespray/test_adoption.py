@@ -147,10 +147,9 @@ def test_the_first_roll_applies_what_kubespray_would_leave(bed, lab):
         assert ":3128" not in host.run(f"cat {environment} /etc/apt/apt.conf")
     kubectl(first, f"""run second --image={bed.pause_image} --overrides='{{"spec": {{"schedulerName": "second"}}}}'""")
     kubectl(first, "wait --for=condition=Ready pod/second --timeout=120s")
-    kubectl(first, "-n kube-system rollout status daemonset/kube-flannel --timeout=120s")
+    bed.smoke(hosts)
     nodes = json.loads(kubectl(first, "get nodes -o json"))["items"]
     assert {node["metadata"]["annotations"]["flannel.alpha.coreos.com/backend-type"] for node in nodes} == {"host-gw"}
-    bed.smoke(hosts)
     assert lab.changes() == {}
 
 
