@@ -1,6 +1,7 @@
 """A first day that goes badly, on real kubespray: one control plane and one worker, whose network is a Helm release.
 
-The tests run in order. With KUBESPRAY_BED naming a folder, the hosts are kept there.
+Kubernetes knows the worker, node2, as `spare`. The tests run in order.
+With KUBESPRAY_BED naming a folder, the hosts are kept there.
 """
 
 import json
@@ -27,8 +28,10 @@ def test_this_kubespray_has_the_tasks_that_the_runner_knows_by_name(bed):
 
 
 def test_the_power_fails_while_kubeadm_runs(bed, lab):
-    plane, _ = bed.boot(1), bed.boot(2)
-    document = lab_file(bed, {"node1": over_ssh(1, "control-plane", "etcd"), "node2": over_ssh(2, "worker")}, "cni")
+    plane, _ = bed.boot(1), bed.boot(2, name="spare")
+    renamed = {"host_vars": {"kube_override_hostname": "spare", "override_system_hostname": False}}
+    nodes = {"node1": over_ssh(1, "control-plane", "etcd"), "node2": over_ssh(2, "worker") | renamed}
+    document = lab_file(bed, nodes, "cni")
     shutil.copytree(bed.network_chart, lab.root / "charts/network")
     document["apps"]["releases"]["network"] = {"chart": "./charts/network", "namespace": "kube-system"}
     lab.write("clusters/lab.yaml", document)
@@ -46,7 +49,7 @@ def test_the_install_starts_over_with_a_corrected_range_and_the_apps_bring_the_n
     assert kubectl(plane, "get service kubernetes -o jsonpath={.spec.clusterIP}") == "10.96.0.1"
     assert ready_nodes(plane) == {}
     lab.apply("the apps")
-    assert ready_nodes(plane) == dict.fromkeys(("node1", "node2"), f"v{versions()[0]}")
+    assert ready_nodes(plane) == dict.fromkeys(("node1", "spare"), f"v{versions()[0]}")
     assert ready_hello_pods(plane) == "2"
     bed.smoke([plane, bed.host(2)])
 
@@ -62,7 +65,7 @@ def lift_after_the_cordon(plane, over):
     """As Longhorn does. Returns whether it came to that."""
     while not over.wait(3):
         try:
-            if json.loads(kubectl(plane, "get node node2 -o json"))["spec"].get("unschedulable"):
+            if json.loads(kubectl(plane, "get node spare -o json"))["spec"].get("unschedulable"):
                 return bool(kubectl(plane, "-n team-a delete poddisruptionbudget hello"))
         except BedError:
             continue  # the API server is being swapped
@@ -81,7 +84,7 @@ def test_an_upgrade_finishes_in_one_up_with_a_budget_that_is_lifted_after_the_co
             over.set()
     print(*(line for line in lab.said.splitlines() if "waiting:" in line), sep="\n")
     assert owner.result()
-    assert ready_nodes(plane) == dict.fromkeys(("node1", "node2"), f"v{versions()[1]}")
+    assert ready_nodes(plane) == dict.fromkeys(("node1", "spare"), f"v{versions()[1]}")
     bed.smoke([plane, bed.host(2)])
     assert lab.changes() == {}
 
@@ -92,11 +95,11 @@ def test_a_budget_that_stays_stops_the_drain_and_leaves_no_cordon(bed, lab, edit
     hold_the_pods(plane)
     lab.edit(lambda cluster: cluster.update(upgrade={"drain_timeout": 10}))
     if edit == "a setting":
-        lab.edit(lambda cluster: cluster["nodes"]["node2"].update(host_vars={"kubelet_max_pods": 50}))
+        lab.edit(lambda cluster: cluster["nodes"]["node2"]["host_vars"].update(kubelet_max_pods=50))
     else:
         lab.edit(lambda cluster: cluster["nodes"].pop("node2"))
     said = lab.up("--only", "cluster", code=1).stderr
     assert "node2 could not be drained" in said
-    assert "\n  the budget team-a/hello allows no disruption of its pods on node2\n" in said
-    assert ready_nodes(plane).keys() == {"node1", "node2"}
+    assert "\n  the budget team-a/hello allows no disruption of its pods on spare\n" in said
+    assert ready_nodes(plane).keys() == {"node1", "spare"}
     assert ready_hello_pods(plane) == "2"
