@@ -22,11 +22,13 @@ from kubestrata.hosts.ssh import BASTION, KEY_VARIABLE, Target, write_access
 from kubestrata.kubespray import inventory
 from kubestrata.kubespray.checkout import Checkout
 from kubestrata.kubespray.venv import ansible_for
+from kubestrata.lifecycle.sequence import REMOVE, RESET
 from kubestrata.lifecycle.state import Member
 from kubestrata.runner.job import Job, ssh_target
 from kubestrata.spec.project import Project
 
 _OURS = PACKAGE / "ansible" / "playbooks"
+_WIPING_ROLES = PACKAGE / "ansible" / "wiping"
 # Any other inherited ANSIBLE_* variable would outrank kubespray's ansible.cfg, or print secrets.
 _INHERITED = ("ANSIBLE_BECOME_PASS", "ANSIBLE_VAULT_", "ANSIBLE_FORKS")
 _WITHHELD = ("ANSIBLE_", "PULUMI_", "PROXMOX_VE_", "KUBESTRATA_SECRET_", KEY_VARIABLE)
@@ -89,6 +91,8 @@ class Playbooks:
             assert self.checkout
             argv, cwd = [*argv, "--become", playbook], self.checkout
             env |= {"ANSIBLE_CONFIG": str(cwd / "ansible.cfg"), "ANSIBLE_HOME": str(self.folder / "home")}
+            if playbook in (REMOVE, RESET):
+                env["ANSIBLE_ROLES_PATH"] = f"{_WIPING_ROLES}:{cwd / 'roles'}"
         else:
             argv.append(str((_OURS if source == "kubestrata" else cwd) / playbook))
         log = self.project.make_private(self.record.cluster, "logs") / f"{self._started}-{Path(playbook).stem}.log"
@@ -101,7 +105,7 @@ class Playbooks:
     def reset(self, hosts: Sequence[Member], wiped: Sequence[str], **variables: Any) -> None:
         """Wipes Kubernetes from the machines named `wiped`."""
         given = {"reset_confirmation": True, "ignore_assert_errors": True} | variables
-        self.run("kubespray", "reset.yml", hosts, wiped, given).require(wiped)
+        self.run("kubespray", RESET, hosts, wiped, given).require(wiped)
 
     def _environment(self) -> dict[str, str]:
         inherited = {k: v for k, v in os.environ.items() if k.startswith(_INHERITED) or not k.startswith(_WITHHELD)}

@@ -40,14 +40,16 @@ def write_checkout(folder, calls, release="2.31.0"):
         "when": f"lookup('fileglob', '{calls}/stuck-' + inventory_hostname) | length > 0",
     }
     paced = [{"name": name, "debug": {}, "run_once": True} for name in PACED]  # only the first has an API server
+    wipe = {"include_role": {"name": "network_plugin/flannel"}}
     draining = {
         "upgrade-cluster.yml": [*tasks, stuck, *paced],
-        "remove-node.yml": [stuck | {"name": "Remove-node | Drain node except daemonsets resource"}, *tasks],
+        "remove-node.yml": [stuck | {"name": "Remove-node | Drain node except daemonsets resource"}, wipe, *tasks],
+        "reset.yml": [wipe, *tasks],
     }
     table = {"kubelet_checksums": {"amd64": dict.fromkeys(["1.35.4", "1.34.3", "1.33.4"], "sha256:0")}}
     files = {
         **{
-            name: yaml.safe_dump(
+            f"playbooks/{Path(name).name}": yaml.safe_dump(
                 [
                     {
                         "hosts": "k8s_cluster:etcd",
@@ -60,7 +62,10 @@ def write_checkout(folder, calls, release="2.31.0"):
             )
             for name in PLAYBOOKS
         },
-        "ansible.cfg": "",
+        **{name: f"- import_playbook: playbooks/{name}" for name in PLAYBOOKS if "/" not in name},
+        "ansible.cfg": "[defaults]\nroles_path = roles\n",
+        "roles/network_plugin/flannel/meta/main.yml": "dependencies: [network_plugin/cni]",
+        "roles/network_plugin/cni/tasks/main.yml": "- fail: {msg: a restart has taken the archive from /tmp}",
         "galaxy.yml": f"version: {release}\n",
         "requirements.txt": f"ansible-core=={version('ansible-core')}\n",
         "roles/kubespray_defaults/vars/main/checksums.yml": yaml.safe_dump(table, sort_keys=False),
