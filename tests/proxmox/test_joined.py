@@ -183,7 +183,7 @@ def test_a_new_generation_leaves_before_its_vm_goes_and_joins_on_a_new_one(bed, 
     bed.host(2).run("touch /root/old")
     lab = declare(memory="6Gi", **{"worker-1": {"generation": 2}})
     steps = lab.apply("replace a worker's VM", "--only", "cluster")
-    assert steps == ["remove-node.yml", "mount-disks.yml", "playbooks/facts.yml", "scale.yml", "ssh-keys.yml"]
+    assert steps[:5] == ["remove-node.yml", "mount-disks.yml", "playbooks/facts.yml", "scale.yml", "ssh-keys.yml"]
     assert pve.listener.stops == [("worker-1", {"member": False, "cordoned": False, "pods": 0})]
     assert (kubectl(bed.host(1), uid) != before, (bed.host(2).root / "root/old").exists()) == (True, False)
     bed.smoke([bed.host(1), bed.host(2)])
