@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -12,9 +14,9 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """The files that run the engine go first, so that the workers end together on the quick ones."""
-    slow = {item.path for item in items if item.get_closest_marker("engine")}
-    items.sort(key=lambda item: item.path not in slow)
+    """The files that run the engine most go first, so that the workers end together on the quick ones."""
+    slow = Counter(item.path for item in items if item.get_closest_marker("engine"))
+    items.sort(key=lambda item: -slow[item.path])
 
 
 @pytest.fixture
