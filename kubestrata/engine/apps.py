@@ -9,6 +9,8 @@ from kubestrata.apps.patches import ORIGINALS
 from kubestrata.apps.permissions import broken_promises
 from kubestrata.apps.record import AppsRecord
 from kubestrata.apps.saved import FORGOTTEN, INTERRUPTED, saved_addresses
+from kubestrata.backend import locks
+from kubestrata.backend.environment import owner
 from kubestrata.base.changes import Approval, Change
 from kubestrata.base.channel import Orders, ProgramReport
 from kubestrata.base.console import say
@@ -18,8 +20,6 @@ from kubestrata.base.masking import Masker
 from kubestrata.base.state import Snapshot, name_of
 from kubestrata.changes import unborn
 from kubestrata.drift.applied import HOLDER, Applied
-from kubestrata.engine import locks
-from kubestrata.engine.environment import owner
 from kubestrata.engine.events import Outcome
 from kubestrata.engine.session import Session
 from kubestrata.engine.stack import Stack

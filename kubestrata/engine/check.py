@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from kubestrata.backend import locks
+from kubestrata.backend.environment import environment
+from kubestrata.backend.stored import StoredStack
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.finding import DriftReport
 from kubestrata.base.state import Snapshot
-from kubestrata.engine import locks
-from kubestrata.engine.backend import StoredStack
-from kubestrata.engine.environment import environment
 from kubestrata.spec.project import Project
 
 

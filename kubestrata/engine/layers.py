@@ -10,6 +10,8 @@ from kubestrata.apps.identity import has_moved
 from kubestrata.apps.inputs import Inputs
 from kubestrata.apps.record import AppsRecord
 from kubestrata.apps.saved import saved_addresses
+from kubestrata.backend.environment import owner
+from kubestrata.backend.stored import StoredStack
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.finding import DriftReport, Finding
 from kubestrata.base.secrets import Secrets
@@ -18,8 +20,6 @@ from kubestrata.drift.applied import Applied
 from kubestrata.drift.apps import Observer
 from kubestrata.drift.from_python import made_by_python, with_python_objects
 from kubestrata.drift.nodes import observe_certificates, observe_nodes
-from kubestrata.engine.backend import StoredStack
-from kubestrata.engine.environment import owner
 from kubestrata.hosts.tunnel import usable_kubeconfig
 from kubestrata.kube.client import Kube
 from kubestrata.kube.kubeconfig import existing_kubeconfig, read_kubeconfig

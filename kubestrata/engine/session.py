@@ -6,11 +6,11 @@ from functools import cached_property
 
 from kubestrata.apps.identity import require_file_agrees
 from kubestrata.apps.record import AppsRecord
+from kubestrata.backend.environment import environment
+from kubestrata.backend.stored import executable
 from kubestrata.base import sdk
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError
-from kubestrata.engine.backend import executable
-from kubestrata.engine.environment import environment
 from kubestrata.engine.stack import Stack
 from kubestrata.hosts.tunnel import usable_kubeconfig
 from kubestrata.proxmox.connection import trust_variables

@@ -14,6 +14,8 @@ from typing import Any
 from pulumi import automation
 
 from kubestrata.apps.saved import INTERRUPTED
+from kubestrata.backend.environment import ensure_passphrase, project_settings
+from kubestrata.backend.stored import StoredStack
 from kubestrata.base import guardian
 from kubestrata.base.channel import Channel, Orders
 from kubestrata.base.console import say, status
@@ -22,8 +24,6 @@ from kubestrata.base.masking import Masker
 from kubestrata.base.sdk import QuickStack
 from kubestrata.base.secrets import CONFIG_NAMESPACE, Secrets
 from kubestrata.base.state import DELETION_HOOK, Snapshot, name_of
-from kubestrata.engine.backend import StoredStack
-from kubestrata.engine.environment import ensure_passphrase, project_settings
 from kubestrata.engine.events import Listener, Outcome, with_values
 from kubestrata.spec.project import Project
 

@@ -2,8 +2,8 @@
 
 import os
 
+from kubestrata.backend.environment import BACKEND, PASSPHRASE_FILE, project_settings
 from kubestrata.base.errors import KubestrataError
-from kubestrata.engine.environment import BACKEND, PASSPHRASE_FILE, project_settings
 from kubestrata.spec.project import Project
 
 _PASSPHRASE = "PULUMI_CONFIG_PASSPHRASE"

@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 from kubestrata.base.errors import KubestrataError
-from kubestrata.cli.machines import live_cluster
 from kubestrata.cli.options import name_argument, result, with_project
+from kubestrata.engine.machines import live_cluster
 from kubestrata.engine.session import Session
 from kubestrata.runner import etcd
 from kubestrata.spec.project import Project

@@ -1,9 +1,9 @@
 import click
 
+from kubestrata.backend.environment import project_settings
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError
 from kubestrata.cli.options import name_argument, result, with_project
-from kubestrata.engine.environment import project_settings
 from kubestrata.schedule import summary
 from kubestrata.schedule.actions import require_shared_state
 from kubestrata.schedule.alerts import Alerts

@@ -3,9 +3,9 @@ import click
 from kubestrata.base.console import say
 from kubestrata.base.data import listed
 from kubestrata.base.state import Snapshot
-from kubestrata.cli.machines import live_cluster
 from kubestrata.cli.options import confirm_by_name, name_argument, result, with_project, yes_option
 from kubestrata.engine.apps import destroy_apps
+from kubestrata.engine.machines import live_cluster
 from kubestrata.engine.session import Session
 from kubestrata.hosts.tunnel import close_tunnel
 from kubestrata.lifecycle.state import ClusterState, Member, names

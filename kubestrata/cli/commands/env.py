@@ -4,10 +4,10 @@ import shlex
 import click
 
 from kubestrata import toolchain
+from kubestrata.backend.environment import ensure_passphrase, environment
 from kubestrata.base.console import say
 from kubestrata.base.errors import SpecError, ToolError
 from kubestrata.cli.options import result, with_project
-from kubestrata.engine.environment import ensure_passphrase, environment
 from kubestrata.engine.session import plugins
 from kubestrata.proxmox.connection import trust_variables
 from kubestrata.spec.load import load

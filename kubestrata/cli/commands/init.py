@@ -3,10 +3,10 @@ from pathlib import Path
 
 import click
 
+from kubestrata.backend.environment import project_settings
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError
 from kubestrata.cli.options import result
-from kubestrata.engine.environment import project_settings
 from kubestrata.schedule import files
 from kubestrata.spec.project import Project
 from kubestrata.spec.scaffold import STARTERS, write_missing, write_project

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from kubestrata.cli.machines import live_cluster
 from kubestrata.cli.options import confirm_by_name, result, with_project, yes_option
+from kubestrata.engine.machines import live_cluster
 from kubestrata.engine.session import Session
 from kubestrata.runner import etcd
 from kubestrata.spec.project import Project

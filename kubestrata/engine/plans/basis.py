@@ -10,8 +10,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from kubestrata.backend.environment import project_settings
 from kubestrata.base.secrets import Secrets
-from kubestrata.engine.environment import project_settings
 from kubestrata.engine.session import Session
 from kubestrata.helm.charts import chart_digest, chart_path
 from kubestrata.hosts.surroundings import playbook_digest

@@ -11,10 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from kubestrata.backend.environment import backend_folder, passphrase_file, project_settings
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.secrets import Secrets, in_namespace
 from kubestrata.base.state import SavedResource, Snapshot
-from kubestrata.engine.environment import backend_folder, passphrase_file, project_settings
 from kubestrata.spec.project import Project
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import SplitResult, parse_qsl, unquote
 
+from kubestrata.backend.environment import backend_folder, backend_url, project_settings
+from kubestrata.backend.stored import StoredStack
 from kubestrata.base.errors import Unreachable
-from kubestrata.engine.backend import StoredStack
-from kubestrata.engine.environment import backend_folder, backend_url, project_settings
 
 
 def holder(state: StoredStack) -> str | None:

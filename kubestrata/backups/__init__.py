@@ -1,0 +1,1 @@
+"""Backups as files: their format, where they are kept, and a trial of one."""
