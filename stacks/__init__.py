@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pulumi
 
+from kubestrata.backend import copies
 from kubestrata.base import sdk
-from kubestrata.base.channel import cli_orders
+from kubestrata.base.channel import cli_orders, running_engine, to_cli
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.secrets import in_namespace
 from kubestrata.spec import requests
@@ -30,6 +31,8 @@ def _declare(stack: str) -> None:
             f"the stack {stack} is not named <cluster>-cluster or <cluster>-apps, nor <name>-vm. Rename it."
         )
     project = Project.find(Path.cwd())
+    if not to_cli() and not pulumi.runtime.is_dry_run():
+        copies.keep_after(project, running_engine())
     asked = in_namespace(sdk.configuration(), requests.NAMESPACE)
     if layer == requests.SUFFIX:
         importlib.import_module("stacks.request").build(project, stack, asked)

@@ -23,6 +23,7 @@ from kubestrata.hosts.surroundings import remove_providers_kubeconfigs
 from kubestrata.hosts.tunnel import usable_kubeconfig
 from kubestrata.kube.client import Kube
 from kubestrata.kube.live import LiveObjects
+from kubestrata.lifecycle.restoration import require_no_restore
 from kubestrata.updates import readback
 from kubestrata.updates.approval import require_approved
 from kubestrata.updates.apps import AppsUpdate, work_out
@@ -88,8 +89,9 @@ def _cluster(ctx: Context) -> tuple[str, bool]:
     first = KubestrataError(
         f"{stack} comes first, and has no kubeconfig yet. Run `kubestrata up {spec.name}`, or `pulumi up -s {stack}`."
     )
-    if not saved_state_if_any(stack):
+    if not (saved := saved_state_if_any(stack)):
         raise first
+    require_no_restore(spec.name, saved)
     outputs = sdk.value_of(pulumi.StackReference(qualified(stack)).outputs) or {}
     if outputs.get("kubeconfig") == {}:
         raise KubestrataError(f"the kubeconfig of {stack} cannot be decrypted. Give both stacks the same passphrase.")

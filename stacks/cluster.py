@@ -1,5 +1,7 @@
 """The stack `<name>-cluster`: machines, then the inventory, then the command; or a cluster that is already there."""
 
+import os
+
 import pulumi
 
 from components.inventory import Inventory
@@ -10,6 +12,8 @@ from kubestrata.apps.record import AppsRecord
 from kubestrata.base.channel import ProgramReport, tell_cli
 from kubestrata.base.errors import Refused
 from kubestrata.kube.kubeconfig import existing_kubeconfig
+from kubestrata.lifecycle import restoration
+from kubestrata.lifecycle.restoration import REBUILD_VARIABLE, require_no_restore
 from kubestrata.runner.job import last_record
 from kubestrata.updates.cluster import decide
 from kubestrata.updates.machines import survey_vms
@@ -30,14 +34,18 @@ def build(ctx: Context) -> None:
 
 
 def _install(ctx: Context) -> None:
+    if REBUILD_VARIABLE not in os.environ:
+        require_no_restore(ctx.spec.name, ctx.saved)
     survey = survey_vms(ctx)
     nodes = survey.nodes if survey else ctx.spec.nodes
     decision = decide(ctx, nodes)
     record = decision.record
     if not ctx.is_preview:
         ctx.project.make_private()
+    if decision.restoration:  # the command line removes it, once it has done the rest
+        pulumi.ComponentResource(restoration.TYPE, restoration.NAME).register_outputs(decision.restoration.as_saved())
     present = record.target.by_name
-    machines = Machines(ctx, survey, [node.name for node in nodes if node.name in present], record.held)
+    machines = Machines(ctx, survey, [node.name for node in nodes if node.name in present], decision.held)
     inventory = Inventory(ctx, record, decision.files, machines.resources)
     ctx.provider, ctx.resources = machines.provider, machines.resources | inventory.resources
     run = KubesprayRun(ctx, decision, inventory.host_keys, ctx.resources.values(), machines.gate)

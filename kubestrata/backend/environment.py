@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 from kubestrata import toolchain
+from kubestrata.backend import copies
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError
 from kubestrata.spec import reader
@@ -16,6 +17,7 @@ from kubestrata.spec.project import Project
 from kubestrata.spec.text import read_text
 
 BACKEND = "PULUMI_BACKEND_URL"
+PASSPHRASE = "PULUMI_CONFIG_PASSPHRASE"
 PASSPHRASE_FILE = "PULUMI_CONFIG_PASSPHRASE_FILE"
 # Holds the variables that `kubestrata env` chose, which must not follow the shell to another project.
 _EXPORTED = "KUBESTRATA_EXPORTED"
@@ -57,12 +59,15 @@ def ensure_passphrase(project: Project, variables: Mapping[str, str]) -> None:
     """Generates a passphrase file, unless the user has their own or a stack was already made with another."""
     file = passphrase_file(project)
     in_use = any("encryptionsalt" in read_text(project.root, each.name) for each in project.root.glob("Pulumi.*.yaml"))
-    if variables.get(PASSPHRASE_FILE) != str(file) or file.exists() or in_use:
-        return
+    if variables.get(PASSPHRASE_FILE) == str(file) and not (file.exists() or in_use or copies.for_project(project)):
+        generate_passphrase(project, file)
+        say(f"Keep a copy of {file} on another machine: without it, neither the state nor a backup can be read.")
+
+
+def generate_passphrase(project: Project, file: Path) -> None:
     project.make_private()
     with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as stream:
         stream.write(secrets.token_urlsafe(32))
-    say(f"Keep a copy of {file}: without it the state cannot be read.")
 
 
 def environment(project: Project, plugins: Iterable[str]) -> dict[str, str]:
@@ -74,7 +79,7 @@ def environment(project: Project, plugins: Iterable[str]) -> dict[str, str]:
     chosen = {}
     if not backend and not os.environ.get(BACKEND):
         chosen[BACKEND] = f"file://{project.make_private()}"
-    if "PULUMI_CONFIG_PASSPHRASE" not in os.environ and PASSPHRASE_FILE not in os.environ:
+    if PASSPHRASE not in os.environ and PASSPHRASE_FILE not in os.environ:
         chosen[PASSPHRASE_FILE] = str(passphrase_file(project))
     return {
         **toolchain.engine_environment(plugins),

@@ -3,11 +3,12 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import SplitResult, parse_qsl, unquote
+from urllib.parse import SplitResult
 
+from kubestrata.backend import buckets
 from kubestrata.backend.environment import backend_folder, backend_url, project_settings
 from kubestrata.backend.stored import StoredStack
-from kubestrata.base.errors import Unreachable
+from kubestrata.base.errors import KubestrataError
 
 
 def holder(state: StoredStack) -> str | None:
@@ -30,6 +31,11 @@ def holder(state: StoredStack) -> str | None:
     return None
 
 
+def require_free(state: StoredStack) -> None:
+    if found := holder(state):
+        raise KubestrataError(state.locked_by(found))
+
+
 def _files(folder: Path) -> Iterator[bytes]:
     for path in folder.glob("*.json"):
         try:
@@ -39,28 +45,10 @@ def _files(folder: Path) -> Iterator[bytes]:
 
 
 def _in_bucket(url: SplitResult, folder: str) -> Iterator[bytes]:
-    """Yields the lock files in an S3 bucket. botocore finds credentials in the same places as the engine does."""
-    from botocore import config, exceptions, session
-
-    options = dict(parse_qsl(url.query))
-
-    def is_on(*names: str) -> bool:
-        return any(options.get(name, "").lower() in ("true", "1") for name in names)
-
-    endpoint = options.get("endpoint")
-    if endpoint and "://" not in endpoint:
-        endpoint = f"{'http' if is_on('disableSSL', 'disable_https') else 'https'}://{endpoint}"
-    style = "path" if is_on("s3ForcePathStyle", "use_path_style") else "auto"
-    settings = config.Config(s3={"addressing_style": style}, connect_timeout=10, retries={"max_attempts": 2})
-    prefix = options.get("prefix", "") + f"{unquote(url.path).strip('/')}/{folder}/".lstrip("/")
-    try:
-        client = session.Session(profile=options.get("profile")).create_client(
-            "s3", options.get("region"), endpoint_url=endpoint, config=settings
-        )
-        for each in client.list_objects_v2(Bucket=url.hostname, Prefix=prefix).get("Contents", ()):
+    with buckets.client_for(url, f"the locks in s3://{url.hostname} cannot be read") as client:
+        listed = client.list_objects_v2(Bucket=url.hostname, Prefix=f"{buckets.prefix_of(url)}{folder}/")
+        for each in listed.get("Contents", ()):
             try:
                 yield client.get_object(Bucket=url.hostname, Key=each["Key"])["Body"].read()
             except client.exceptions.NoSuchKey:
                 yield b""
-    except (exceptions.BotoCoreError, exceptions.ClientError) as error:
-        raise Unreachable(f"the locks in s3://{url.hostname} cannot be read: {error}") from None

@@ -1,24 +1,32 @@
 """Fetches a stack's state and secrets without Pulumi's SDK, whose import alone would take a third of a drift check."""
 
+import contextlib
 import json
 import os
 import re
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from kubestrata.backend.environment import backend_folder, passphrase_file, project_settings
+from kubestrata.backend import copies
+from kubestrata.backend.environment import BACKEND, PASSPHRASE_FILE, backend_folder, passphrase_file, project_settings
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.secrets import Secrets, in_namespace
-from kubestrata.base.state import SavedResource, Snapshot
+from kubestrata.base.state import Snapshot
+from kubestrata.spec import reader
 from kubestrata.spec.project import Project
 
 
 class NoSuchStack(KubestrataError):
+    pass
+
+
+class StateMissing(KubestrataError):
     pass
 
 
@@ -39,15 +47,13 @@ class StoredStack:
     def snapshot(self, *, decrypted: bool = False) -> Snapshot | None:
         """Returns the stack's saved state, or None if the stack was never made."""
         try:
-            deployment = (not decrypted and self._from_its_file()) or self._exported(decrypted)
+            deployment = (not decrypted and self._from_its_file()) or self.exported(decrypted)
         except NoSuchStack:
             self.require_unknown()
             return None
-        written = deployment.get("manifest", {}).get("time", "")
-        resources = [SavedResource(each) for each in deployment.get("resources") or ()]
-        return Snapshot(resources, bool(deployment.get("pending_operations")), written)
+        return Snapshot.of(deployment)
 
-    def _exported(self, decrypted: bool) -> dict[str, Any]:
+    def exported(self, decrypted: bool) -> dict[str, Any]:
         return dict(json.loads(self.pulumi("stack", "export", *["--show-secrets"] * decrypted))["deployment"])
 
     def _from_its_file(self) -> dict[str, Any] | None:
@@ -64,17 +70,50 @@ class StoredStack:
             return None
 
     def require_unknown(self) -> None:
-        """Call this when the backend lacks the stack. Raises if the settings file shows that the stack was made."""
+        """Call this when the backend lacks the stack. Raises if its settings file or a copy shows that it was made."""
+        is_local = backend_folder(self.project, self.variables) == self.project.private / ".pulumi"
+        copy = copies.for_project(self.project).get(self.name) if is_local else None
+        if copy and copy.written:
+            afresh = "" if self.settings_file.exists() else f" Only if that cluster is gone, delete {copy.folder}."
+            way = copies.elsewhere(self.project, copy) or f"{copies.WAY_BACK}{afresh}"
+            raise StateMissing(f"the state of {self.name} is missing. {way}")
         if self.settings_file.exists():
-            raise KubestrataError(
+            raise StateMissing(
                 f"the state of {self.name} is missing: {self.settings_file.name} says that the stack exists, but this "
-                "backend does not have it. Copy .kubestrata/ from the machine that ran `up`, or set the backend that "
-                f"holds it. Only if the cluster was never brought up, delete Pulumi.{self.cluster}-*.yaml to start "
-                "afresh."
+                "backend does not have it. Copy .kubestrata/ from the machine that ran `up`, set the backend that "
+                f"holds it, or take it from a backup with `kubestrata restore {self.cluster} FILE`. Only if the "
+                f"cluster was never brought up, delete Pulumi.{self.cluster}-*.yaml to start afresh."
             )
 
     def secrets(self) -> Secrets:
         return Secrets(self.cluster, _Stored(self))
+
+    def create_again(self, settings: bytes | None) -> None:
+        """Makes a stack that the backend has lost, empty. `settings` are used only if their file is lost too."""
+        if settings and not self.settings_file.exists():
+            self.settings_file.write_bytes(settings)
+        with contextlib.suppress(StateMissing):
+            if self.snapshot() is not None:
+                return
+        known = reader.read(self.project.root, self.settings_file.name).plain() if self.settings_file.exists() else {}
+        provider = known.get("secretsprovider") if isinstance(known, dict) else None
+        self.cli("stack", "init", self.name, "--no-select", *[f"--secrets-provider={provider}"] * bool(provider))
+
+    def secrets_without_state(self, settings: bytes | None) -> Secrets:
+        """Pulumi decrypts a settings file only for a stack that exists, so one is made in a scratch backend."""
+        settings = self.settings_file.read_bytes() if self.settings_file.exists() else settings
+        if not settings or b"secure:" not in settings:
+            return Secrets(self.cluster)
+        with tempfile.TemporaryDirectory() as folder:
+            root, name = Path(folder), project_settings(self.project)["name"]
+            (root / "Pulumi.yaml").write_text(json.dumps({"name": name, "runtime": "python"}))
+            (root / "__main__.py").touch()
+            variables = {**self.variables, BACKEND: root.as_uri()}
+            if file := variables.get(PASSPHRASE_FILE) or os.environ.get(PASSPHRASE_FILE):
+                variables[PASSPHRASE_FILE] = str(self.project.root / file)
+            scratch = StoredStack(Project(root), self.name, variables)
+            scratch.create_again(settings)
+            return Secrets(self.cluster, dict(_Stored(scratch)))
 
     def pulumi(self, *arguments: str, stdin: str = "") -> str:
         """Runs a command of the Pulumi CLI on this stack."""
@@ -105,6 +144,8 @@ class StoredStack:
             holder = re.search(r"created by (.*)", text)
             return self.locked_by(holder[1] if holder else "another update")
         if "passphrase" in text.lower():
+            if not passphrase_file(self.project).exists() and copies.for_project(self.project):
+                return f"the passphrase of {self.name} is missing. {copies.WAY_BACK}"
             return (
                 f"the secrets of {self.name} cannot be read: the passphrase is missing or wrong. Put the one that the "
                 f"project's stacks were made with in {passphrase_file(self.project)} or PULUMI_CONFIG_PASSPHRASE."

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import psutil
 from pydantic import TypeAdapter
 
 from kubestrata.base.changes import Approval, Change
@@ -93,6 +94,11 @@ def to_cli() -> Channel | None:
     if not (sent := json.loads(os.environ.get(VARIABLE) or "{}")) or not Path(sent["folder"]).is_dir():
         return None
     return Channel(Path(sent["folder"]), sent["cli_pid"], Orders(**sent["orders"]))
+
+
+def running_engine() -> psutil.Process | None:
+    """The `pulumi` under which this process runs."""
+    return next((parent for parent in psutil.Process().parents() if parent.name() == "pulumi"), None)
 
 
 def cli_orders(*, is_preview: bool) -> Orders:

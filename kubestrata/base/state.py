@@ -1,10 +1,10 @@
 """Reads a stack's saved state. The CLI and the program fetch it in different ways, and both end up with a Snapshot."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from kubestrata.base.errors import Refused
 
@@ -54,6 +54,13 @@ class Snapshot(Mapping[str, SavedResource]):
     """Whether an update had begun operations and not ended them."""
     written: str = ""
 
+    @classmethod
+    def of(cls, deployment: Mapping[str, Any]) -> Self:
+        resources = [SavedResource(each) for each in deployment.get("resources") or ()]
+        return cls(
+            resources, bool(deployment.get("pending_operations")), deployment.get("manifest", {}).get("time", "")
+        )
+
     @cached_property
     def _by_name(self) -> dict[str, SavedResource]:
         return {each.name: each for each in reversed(self.resources)}
@@ -82,6 +89,23 @@ class Snapshot(Mapping[str, SavedResource]):
     @property
     def stack_outputs(self) -> dict[str, Any]:
         return next((each.outputs for each in self.resources if each.type == "pulumi:pulumi:Stack"), {})
+
+
+def drop_resources(deployment: dict[str, Any], is_dropped: Callable[[str], bool]) -> None:
+    """Takes the resources with such a URN out of an exported state, with all that a dropped provider made."""
+    gone: set[str] = set()
+    resources, deployment["resources"] = deployment["resources"], []
+    for resource in resources:  # each comes after all that it refers to
+        if is_dropped(resource["urn"]) or resource.get("provider", "").rpartition("::")[0] in gone:
+            gone.add(resource["urn"])
+            continue
+        for link in ("parent", "deletedWith"):
+            if resource.get(link) in gone:
+                del resource[link]
+        for needs in (resource.get("dependencies"), *resource.get("propertyDependencies", {}).values()):
+            if needs:
+                needs[:] = [urn for urn in needs if urn not in gone]
+        deployment["resources"].append(resource)
 
 
 def _opened(value: Any) -> Any:

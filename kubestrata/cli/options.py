@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from kubestrata.backend import copies
 from kubestrata.base.console import status
 from kubestrata.base.errors import KubestrataError
 from kubestrata.spec.project import Project
@@ -24,7 +25,11 @@ def with_project(function: Callable[..., Any]) -> Callable[..., Any]:
     @click.option("-C", "directory", type=Path, metavar="DIR", help="The project's folder.")
     @functools.wraps(function)
     def wrapper(directory: Path | None, **arguments: Any) -> Any:
-        return function(Project.find(directory or click.get_current_context().obj), **arguments)
+        project = Project.find(directory or click.get_current_context().obj)
+        try:
+            return function(project, **arguments)
+        finally:
+            copies.keep(project)
 
     return wrapper
 

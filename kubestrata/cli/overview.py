@@ -1,13 +1,16 @@
-"""What `status` shows, read from the API server."""
+"""What `status` shows, read from the API server and the store of backups."""
 
 import datetime
 from typing import Any
 
+from kubestrata.backups.shelf import Shelf, spoken
 from kubestrata.base.data import Object
+from kubestrata.base.errors import KubestrataError
 from kubestrata.drift.nodes import NODES, is_ready
 from kubestrata.helm.revisions import content_of
 from kubestrata.kube.certificates import certificates_of
-from kubestrata.kube.client import Kube
+from kubestrata.kube.client import Kube, authority_fingerprint
+from kubestrata.spec.load import Spec
 
 _ROLE = "node-role.kubernetes.io/"
 
@@ -21,6 +24,18 @@ def overview(kubeconfig: str) -> dict[str, Any]:
             "releases": _releases(kube),
             "certificates": _certificates(kubeconfig),
         }
+
+
+def last_backup(spec: Spec, kubeconfig: str) -> dict[str, str | None]:
+    shelf = Shelf.of(spec)
+    try:
+        last = shelf.last_good(authority_fingerprint(kubeconfig))
+    except KubestrataError as error:
+        return {"file": None, "taken": None, "summary": f"unknown, since {error}"}
+    if not last:
+        return {"file": None, "taken": None, "summary": f"none in {shelf.store.where()}"}
+    file = shelf.store.where(last.name)
+    return {"file": file, "taken": last.taken.isoformat(), "summary": f"{spoken(last.age)} ago, {file}"}
 
 
 def _node(node: Object) -> dict[str, str]:

@@ -17,7 +17,7 @@ from kubestrata.base.console import say
 from kubestrata.base.data import listed
 from kubestrata.base.errors import KubestrataError, NoConsent, Refused, Unreachable
 from kubestrata.base.masking import Masker
-from kubestrata.base.state import Snapshot, name_of
+from kubestrata.base.state import Snapshot, drop_resources, name_of
 from kubestrata.changes import unborn
 from kubestrata.drift.applied import HOLDER, Applied
 from kubestrata.engine.events import Outcome
@@ -27,8 +27,9 @@ from kubestrata.hosts.tunnel import usable_kubeconfig
 from kubestrata.kube.client import Kube
 from kubestrata.kube.kubeconfig import existing_kubeconfig
 from kubestrata.kube.live import LiveObjects
+from kubestrata.lifecycle.restoration import require_no_restore
 from kubestrata.updates.apps import work_out
-from kubestrata.updates.situation import Situation
+from kubestrata.updates.situation import Situation, Unheard
 
 _CHECKPOINTED = 50  # with at most this many objects, the state is saved after each step
 _AT_ONCE = max(32, 4 * (os.cpu_count() or 1))  # the default of four steps per core leaves a small machine waiting
@@ -42,17 +43,13 @@ _ANCHORS = (
 _BOOKKEEPING = ("record", "repair", "releases", "cluster", HOLDER, ORIGINALS, INTERRUPTED)
 
 
-class _Unheard:
-    def info(self, text: str) -> None: ...
-    def warn(self, text: str) -> None: ...
-
-
 def plan_apps(session: Session, orders: Orders, *, thorough: bool = True) -> Outcome:
     """Works the change set out as the program does. The engine is needed only for the user's own Python."""
     spec, cluster, stack = session.spec, session.stack("cluster"), session.stack("apps")
     with ThreadPoolExecutor() as pool:
         reading = pool.submit(_saved, stack)
-        outputs = cluster.snapshot(decrypted=True).stack_outputs
+        require_no_restore(spec.name, below := cluster.snapshot(decrypted=True))
+        outputs = below.stack_outputs
     saved, published = reading.result(), usable_kubeconfig(spec, cluster.secrets(), outputs)
     # The published kubeconfig may have expired.
     if not (kubeconfig := existing_kubeconfig(spec, cluster.secrets()) if spec.cluster.kubeconfig else published):
@@ -63,7 +60,7 @@ def plan_apps(session: Session, orders: Orders, *, thorough: bool = True) -> Out
         if published and not is_afresh and thorough and (spec.apps.python or _has_python(saved)):
             return _masked(session).preview(replace(orders, kubeconfig=kubeconfig))
         ctx = Situation(
-            session.project, spec, stack.secrets(), Snapshot() if is_afresh else saved, _Unheard(), is_preview=True
+            session.project, spec, stack.secrets(), Snapshot() if is_afresh else saved, Unheard(), is_preview=True
         )
         update = work_out(
             ctx, live, owner(session.project, spec.name), sandbox=bool(outputs.get("sandbox")), thorough=thorough
@@ -117,6 +114,7 @@ def require_passable(session: Session) -> None:
 
 
 def up_apps(session: Session, approval: Approval | None) -> Outcome:
+    require_no_restore(session.spec.name, session.stack("cluster").snapshot())
     kubeconfig, stack = session.kubeconfig(), _masked(session)
     if has_left(session, kubeconfig):
         say(_MOVED)
@@ -145,8 +143,7 @@ def up_apps(session: Session, approval: Approval | None) -> Outcome:
 def destroy_apps(session: Session, *, cluster_goes_too: bool) -> Outcome:
     """`cluster_goes_too` is true when the machines, or the sandbox, are about to be deleted or reset."""
     stack = session.stack("apps")
-    if holder := locks.holder(stack.saved):  # a killed run may have saved nothing of what it made
-        raise KubestrataError(stack.saved.locked_by(holder))
+    locks.require_free(stack.saved)  # a killed run may have saved nothing of what it made
     if not (saved := stack.snapshot()):
         return Outcome()
     outcome, record = Outcome(), AppsRecord.read(saved)
@@ -187,18 +184,7 @@ def _masked(session: Session) -> Stack:
 
 def forget_cluster(stack: Stack) -> None:
     """Drops a cluster that is gone from the state. What the user's Python made elsewhere, such as DNS, stays known."""
-    gone: set[str] = set()
     with stack.edited_state() as deployment:
-        resources, deployment["resources"] = deployment["resources"], []
-        for resource in resources:  # each comes after all that it refers to
-            is_ours = resource["urn"].endswith(_ANCHORS) or name_of(resource["urn"]).startswith(("release/", FORGOTTEN))
-            if is_ours or resource.get("provider", "").rpartition("::")[0] in gone:
-                gone.add(resource["urn"])
-                continue
-            for field in ("parent", "deletedWith"):
-                if resource.get(field) in gone:
-                    del resource[field]
-            for needs in (resource.get("dependencies"), *resource.get("propertyDependencies", {}).values()):
-                if needs:
-                    needs[:] = [urn for urn in needs if urn not in gone]
-            deployment["resources"].append(resource)
+        drop_resources(
+            deployment, lambda urn: urn.endswith(_ANCHORS) or name_of(urn).startswith(("release/", FORGOTTEN))
+        )

@@ -12,6 +12,7 @@ from kubestrata.apps.record import AppsRecord
 from kubestrata.apps.saved import saved_addresses
 from kubestrata.backend.environment import owner
 from kubestrata.backend.stored import StoredStack
+from kubestrata.backups.shelf import Shelf
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.finding import DriftReport, Finding
 from kubestrata.base.secrets import Secrets
@@ -24,6 +25,7 @@ from kubestrata.hosts.tunnel import usable_kubeconfig
 from kubestrata.kube.client import Kube
 from kubestrata.kube.kubeconfig import existing_kubeconfig, read_kubeconfig
 from kubestrata.kube.live import LiveObjects
+from kubestrata.lifecycle.restoration import require_no_restore
 from kubestrata.runner.job import GENERATION_VARIABLE, last_record, last_variables
 from kubestrata.spec.drift import not_ignored
 from kubestrata.spec.load import Spec
@@ -44,6 +46,10 @@ class Layers:
             raise KubestrataError(
                 f"nothing of {name} has been applied, so there is nothing to compare. Run `up` first."
             )
+        require_no_restore(name, cluster)
+        if self.spec.cluster.backup and (cluster_id := cluster.stack_outputs.get("cluster_id")):
+            with self._layer("cluster") as found:
+                found += Shelf.of(self.spec).findings(cluster_id)
         if any(each.startswith(("vm/", "machine/")) for each in cluster):
             with self._layer("machines") as found:
                 from kubestrata.drift.machines import observe_machines

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
+from kubestrata.base.channel import running_engine
 
 # What Ansible finds by name beside a playbook.
 _PLAYBOOK_FOLDERS = ("roles", "tasks", "handlers", "vars", "files", "templates")
@@ -53,5 +53,5 @@ def engine_is_destroying() -> bool:
 
     An environment variable would be unsafe: it could still be set during a later `up`.
     """
-    engine = next((parent for parent in psutil.Process().parents() if parent.name() == "pulumi"), None)
+    engine = running_engine()
     return engine is not None and engine.cmdline()[1:2] == ["destroy"]

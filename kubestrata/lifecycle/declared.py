@@ -27,6 +27,7 @@ def declared_state(
     local_machine: str | None,
 ) -> ClusterState:
     """`playbooks` and `secrets` map each playbook and secret that the cluster file names to its digest."""
+    assert isinstance(cluster.kubespray.group_vars, dict), "a folder of them is read when the file is loaded"
     own = variables.declared(cluster)
     outside = [node.ssh_address for node in nodes if node.ssh_address and "control-plane" in node.roles]
     if outside and not cluster.adopted:  # an adopted certificate lacks them; see `LiveCluster.kubeconfig`

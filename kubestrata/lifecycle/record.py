@@ -8,7 +8,7 @@ from kubestrata.base.state import require_known_format
 from kubestrata.lifecycle.state import ClusterState, Member, Step, Value, etcd_endpoints
 
 FORMAT = 1
-_SETTINGS = ("version", "release", "own_vars", "group_vars", "extra_vars", "secrets")
+SETTINGS = ("version", "release", "own_vars", "group_vars", "extra_vars", "secrets")
 
 
 class Options(Value):
@@ -116,7 +116,7 @@ class _Settling:
         self.unfinished.add(mark)
         kind, name, file = (*mark.split(":", 2), "", "")[:3]
         if kind in ("install", "upgrade", "roll", "reconfigure", "address"):
-            self.state = self.state.but(**{field: getattr(self.target, field) for field in _SETTINGS})
+            self.state = self.state.but(**{field: getattr(self.target, field) for field in SETTINGS})
             for each in self.members.keys() & self.wanted.keys():
                 self.take(each, "host_vars")
         if kind == "install":

@@ -31,7 +31,7 @@ def refusals(change: ClusterDifference) -> Iterator[str]:
         yield "no control plane would be left. To remove the cluster, run `kubestrata destroy`."
         return
     yield from _versions(change)
-    yield from _fixed_settings(change)
+    yield from fixed_settings(change)
     for name, problems in change.effects.unapplied.items():
         yield (
             f"kubespray would not apply the change of {name}: {'; '.join(problems)}. Set it back, or see to that "
@@ -104,7 +104,7 @@ def _versions(change: ClusterDifference) -> Iterator[str]:
         yield "a control-plane or etcd node is halfway in or out. Finish that with the old versions, then upgrade."
 
 
-def _fixed_settings(change: ClusterDifference) -> Iterator[str]:
+def fixed_settings(change: ClusterDifference) -> Iterator[str]:
     for name, members in change.changed_variables.items():
         if name == "etcd_member_name":
             yield f"etcd_member_name of {members[0].name} cannot change. Set it back, or raise the node's generation."

@@ -28,6 +28,7 @@ STOPPED_INSTALL = "stopped-install"
 ROLLOUT = "restart-add-ons"
 LABELS = "labels"
 RESTART = "restart"
+PLACE_KEYS = "cluster-keys"
 KUBE_PROXY = "restart-kube-proxy"
 
 
@@ -175,7 +176,7 @@ class Sequencer:
         # An interrupted roll may have left the cluster down until it is finished, so this step may then fail.
         lenient = {"lenient": True} if {"upgrade", "roll", "endpoints"} & set(self.change.current.unfinished) else {}
         first = [member for member in hosts if member.is_etcd][:1]
-        self.add("kubestrata", SNAPSHOT, "keep an etcd snapshot from before", hosts, first, variables=lenient)
+        self.add("kubestrata", SNAPSHOT, "take a backup first", hosts, first, variables=lenient)
 
     def reconfigure(self) -> None:
         """Joins new control nodes, and updates every node's configuration with the current members."""
@@ -247,6 +248,8 @@ class Sequencer:
             return
         changed = [name for name in change.changed_variables if not name.startswith("ansible_")]
         pending = self.open & {"upgrade", "roll"} | ({"upgrade"} if change.new_version else set())
+        if change.new_version:
+            self.snapshot(self.cluster)
         if pending or changed or conditions.resumed:
             self.ours(SANDBOX, self.roll_reason(changed), self.cluster, sorted(pending | {"roll"}))
         elif conditions.sandbox_stopped:

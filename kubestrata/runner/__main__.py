@@ -33,6 +33,7 @@ def _end_with(callers: list[psutil.Process]) -> None:
 
 def main() -> None:
     be_quick()
+    from kubestrata.lifecycle.restoration import REBUILD_VARIABLE
     from kubestrata.runner.job import CLUSTER_ID_VARIABLE, Job
     from kubestrata.runner.live import open_live
     from kubestrata.runner.update import run_update
@@ -41,7 +42,8 @@ def main() -> None:
     threading.Thread(target=_end_with, args=(_callers(),), daemon=True).start()
     try:
         job = Job.from_command(sys.stdin.read(), os.environ[CLUSTER_ID_VARIABLE])
-        with open_live(Project.find(Path.cwd()), job, Secrets(job.record.cluster), say) as live:
+        again = "restore" if REBUILD_VARIABLE in os.environ else "up"
+        with open_live(Project.find(Path.cwd()), job, Secrets(job.record.cluster), say, again) as live:
             outputs = run_update(live)
     except KubestrataError as error:
         sys.exit(f"{FAILURE_MARK}\n{error}")

@@ -52,5 +52,5 @@ def _stop(
     lines = "".join(f"\n  {line}" for line in (*budgets, detail))
     return KubestrataError(
         f"{listed(stuck)} could not be drained, and kubestrata's cordon is lifted.{lines}\n"
-        f"{way}, or raise upgrade.drain_timeout. Then run `up` again; it carries on."
+        f"{way}, or raise upgrade.drain_timeout. Then run `{live.again}` again; it carries on."
     )

@@ -1,20 +1,23 @@
-"""Checks etcd's quorum, and takes and restores snapshots."""
+"""etcd on the machines: its quorum, its members, and its data."""
 
-import base64
-import datetime
-import hashlib
-import mmap
-from collections.abc import Sequence
-from pathlib import Path
+import contextlib
+import json
+import shlex
+import time
+from collections.abc import Collection, Iterator, Sequence
+from typing import IO
 
+from kubestrata.backups.archive import Backup
 from kubestrata.base.data import listed
 from kubestrata.base.errors import KubestrataError
-from kubestrata.kube.client import active_entries
-from kubestrata.lifecycle.state import Member, names
-from kubestrata.runner import nodes, verify
+from kubestrata.lifecycle.state import Member
 from kubestrata.runner.live import LiveCluster
+from kubestrata.runner.shell import RootShell, on_each
 
-_DIGEST_BYTES = 32
+STATUS = "etcdctl.sh endpoint status --write-out=json"
+MEMBERS = "etcdctl.sh member list --write-out=json"
+"""This read goes through etcd's leader, so an answer also shows a quorum."""
+_REVISIONS_A_SECOND = 10_000
 
 
 def require_spare(live: LiveCluster, others: Sequence[Member], member: Member, *, for_good: bool) -> None:
@@ -32,48 +35,89 @@ def require_spare(live: LiveCluster, others: Sequence[Member], member: Member, *
         )
 
 
-def snapshot(live: LiveCluster, members: Sequence[Member], file: Path | None = None) -> Path:
-    """Fetches a snapshot from the first etcd member that gives one. A copy stays there, in case we run in CI."""
-    stamp = datetime.datetime.now(datetime.UTC).strftime("%Y%m%dT%H%M%SZ")
-    file = file or live.playbooks.project.make_private(live.record.cluster, "backups") / f"{stamp}.db"
-    fetched = live.playbooks.folder / "snapshot.db"
-    for member in (member for member in members if member.is_etcd):
-        played = live.playbooks.ours("snapshot.yml", [member], {"kubestrata_file": str(fetched)})
-        if not played.code:
-            break
-    played.require([member.name])
-    check_snapshot(fetched)
-    file.touch(mode=0o600, exist_ok=False)
-    with fetched.open("rb") as source, file.open("wb") as target:
-        target.writelines(iter(lambda: source.read(2**20), b""))
-    return file
+@contextlib.contextmanager
+def snapshot(shell: RootShell, member: Member) -> Iterator[IO[bytes]]:
+    """A member's snapshot, which etcd has checked. The file is deleted before the first byte is sent."""
+    script = f"""
+        umask 077
+        mkdir -p {shell.place(member, "kubestrata_backup_dir")}
+        cd {shell.place(member, "kubestrata_backup_dir")}
+        find . -maxdepth 1 -name 'taking.*' -mmin +60 -delete
+        trap 'rm -f taking.$$ taking.$$.part' EXIT
+        trap 'exit 1' HUP PIPE TERM
+        etcdctl.sh --command-timeout=10m snapshot save taking.$$ >&2
+        etcdutl snapshot status taking.$$ >&2
+        exec < taking.$$
+        rm taking.$$
+        cat
+    """
+    with shell.opened(member, script) as (_, output):
+        yield output
 
 
-def check_snapshot(file: Path, authority: bytes = b"") -> None:
-    """Checks the SHA-256 that ends every snapshot, and that the cluster's CA certificate, if given, is inside."""
-    if file.stat().st_size <= _DIGEST_BYTES:
-        raise KubestrataError(f"{file} is not an etcd snapshot. Use a file that `kubestrata backup` wrote.")
-    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        with memoryview(data) as view:
-            intact = hashlib.sha256(view[:-_DIGEST_BYTES]).digest() == data[-_DIGEST_BYTES:]
-        if not intact:
-            raise KubestrataError(f"{file} is damaged, or is not an etcd snapshot. Use another backup.")
-        if authority and data.find(authority) < 0:
-            raise KubestrataError(f"{file} is a snapshot of another cluster: it lacks this one's CA certificate.")
+def unpack(shell: RootShell, members: Sequence[Member], backup: Backup, seen: int) -> None:
+    """Makes the data of a cluster of exactly these members, beside each one's live data.
+
+    All of its history is compacted, and its revision is above `seen` and above any that an earlier restore gave, as
+    it follows the clock. So whoever watches is told to list again.
+    """
+
+    def send(member: Member) -> list[str]:
+        data = shell.place(member, "etcd_data_dir")
+        script = f"""
+            umask 077
+            mkdir -p {data}
+            cd {data}
+            cat > restore.db
+            etcdutl snapshot status restore.db --write-out=json
+            sed -n 's/^ETCD_NAME=//p' {environment_file(shell, member)}
+            sed -n 's/^ETCD_INITIAL_ADVERTISE_PEER_URLS=//p' {environment_file(shell, member)}
+        """
+        with shell.opened(member, script) as (into, output):
+            with into:
+                backup.send_snapshot(into)
+            return output.read().decode().splitlines()
+
+    try:
+        said = {member.name: send(member) for member in members}
+        revision = json.loads(said[members[0].name][0])["revision"]
+        bump = max(int(time.time()) * _REVISIONS_A_SECOND, seen + 10**9, revision + 1) - revision
+        peers = ",".join(f"{name}={url}" for _, name, url in said.values())
+
+        def restore(member: Member) -> None:
+            _, name, url = said[member.name]
+            flags = [f"--bump-revision={bump}", "--mark-compacted", f"--name={name}", f"--initial-cluster={peers}"]
+            flags += [f"--initial-advertise-peer-urls={url}", "--initial-cluster-token=k8s_etcd"]
+            command = shlex.join(["etcdutl", "snapshot", "restore", "restore.db", "--data-dir=restored", *flags])
+            shell.run(member, f"cd {shell.place(member, 'etcd_data_dir')}; rm -rf restored; {command}")
+
+        on_each(members, restore)
+    finally:
+        with contextlib.suppress(KubestrataError):
+            shell.ask(members, lambda member: {"": f"rm -f {shell.place(member, 'etcd_data_dir', '/restore.db')}"})
 
 
-def restore(live: LiveCluster, file: Path) -> None:
-    members = [member for member in live.record.target.members if member.roles]
-    control = [member for member in members if member.is_control]
-    live.inspect(control)
-    assert live.admin_config
-    check_snapshot(file, base64.b64decode(active_entries(live.admin_config)[0]["certificate-authority-data"]).strip())
-    live.playbooks.ours("restore.yml", control, {"kubestrata_file": str(file.resolve())}).require(names(control))
-    # A kubelet registers only when it starts, and its node may be missing from the snapshot.
-    live.playbooks.ours("restart-kubelet.yml", [member for member in members if member.is_node]).require()
-    live.inspect(control)
-    verify.etcd_has(live, members)
-    verify.members_are_well(live, control, members)
-    with live.kube(control) as kube:
-        for member in (member for member in members if member.is_node):
-            nodes.apply_labels(kube, live.node_name(member), member, member)
+def environment_file(shell: RootShell, member: Member) -> str:
+    return shell.place(member, "kubestrata_root", "/etc/etcd.env")
+
+
+def set_aside(shell: RootShell, member: Member, under: str = "etcd_data_dir") -> str:
+    """A script that moves a stopped member's data out of the way, into the folder of the variable `under`."""
+    data, kept = shell.place(member, "etcd_data_dir", "/member"), shell.place(member, under)
+    move = f"(umask 077; mkdir -p {kept}); mv {data} {kept}/member.before-restore.$(date -u +%Y%m%dT%H%M%SZ).$$"
+    return f"if [ -d {data} ]; then {move}; fi"
+
+
+def keep_only(live: LiveCluster, through: Member, kept: Collection[int]) -> None:
+    """Removes every other member. etcd refuses a removal that would cost the quorum, until the dead ones are out."""
+    shell = RootShell.of(live)
+
+    def problems() -> Iterator[str]:
+        for peer in json.loads(shell.run(through, MEMBERS))["members"]:
+            try:
+                if peer["ID"] not in kept:
+                    shell.run(through, f"etcdctl.sh member remove {peer['ID']:x}")
+            except KubestrataError as error:
+                yield str(error)
+
+    live.wait("etcd does not let its lost members go", problems)

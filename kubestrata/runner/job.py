@@ -4,13 +4,13 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.state import Snapshot
 from kubestrata.hosts.ssh import Target
-from kubestrata.lifecycle.record import ClusterRecord, Progress
-from kubestrata.lifecycle.state import Member
+from kubestrata.lifecycle.record import ClusterRecord, Progress, settle
+from kubestrata.lifecycle.state import ClusterState, Member
 from kubestrata.spec.project import Project
 
 RECORD = "record"
@@ -57,6 +57,23 @@ def last_record(saved: Snapshot) -> ClusterRecord | None:
 def last_variables(saved: Snapshot) -> dict[str, str]:
     """The variables of the command's last successful run."""
     return saved.outputs(COMMAND).get("environment") or {}
+
+
+def last_outputs(saved: Snapshot) -> dict[str, Any]:
+    """What the command's last successful run gave. It is empty in a state that was not decrypted."""
+    return dict(json.loads(saved.outputs(COMMAND).get("stdout") or "{}"))
+
+
+def is_finished(saved: Snapshot) -> bool:
+    last = last_record(saved)
+    return last is not None and last_variables(saved).get(GENERATION_VARIABLE) == str(last.generation)
+
+
+def applied_state(project: Project, saved: Snapshot) -> ClusterState:
+    """The cluster as the last update left it, whether or not that update finished."""
+    if not (last := last_record(saved)):
+        return ClusterState()
+    return last.target if is_finished(saved) else settle(last, ProgressFile(project, last).read(), saved.of_kind("vm"))
 
 
 def pinned_host_keys(saved: Snapshot) -> dict[str, str]:

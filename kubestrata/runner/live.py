@@ -26,6 +26,8 @@ class LiveCluster:
     secrets: Secrets
     playbooks: Playbooks
     say: Callable[[str], None]
+    again: str = "up"
+    """The command that carries on after a failure."""
     admin_config: str | None = None
     """A control-plane node's admin.conf, as of the last `inspect`."""
     etcd_views: dict[str, set[str]] = field(default_factory=dict)
@@ -129,10 +131,12 @@ class LiveCluster:
             if found[0] != shown:
                 self.say(f"waiting: {(shown := found[0])}")
         lines = "".join(f"\n  {problem}" for problem in found[:10])
-        raise KubestrataError(f"{what}:{lines}\nPut that right and run `up` again; it carries on.")
+        raise KubestrataError(f"{what}:{lines}\nPut that right and run `{self.again}` again; it carries on.")
 
 
 @contextlib.contextmanager
-def open_live(project: Project, job: Job, secrets: Secrets, say: Callable[[str], None]) -> Iterator[LiveCluster]:
+def open_live(
+    project: Project, job: Job, secrets: Secrets, say: Callable[[str], None], again: str = "up"
+) -> Iterator[LiveCluster]:
     with guardian.guarded_folder() as folder:
-        yield LiveCluster(job, secrets, Playbooks(project, job, secrets, folder, say), say)
+        yield LiveCluster(job, secrets, Playbooks(project, job, secrets, folder, say), say, again)

@@ -8,9 +8,22 @@ from kubestrata.base.errors import KubestrataError, Unreachable
 from kubestrata.drift.nodes import NODES, is_ready
 from kubestrata.lifecycle import sequence
 from kubestrata.lifecycle.adoption import ADOPT
+from kubestrata.lifecycle.rebuild import LOST
 from kubestrata.lifecycle.state import Member, Step
 from kubestrata.proxmox import power
-from kubestrata.runner import adoption, drains, etcd, hosts, nodes, stopped_install, verify, workloads
+from kubestrata.runner import (
+    adoption,
+    backup,
+    drains,
+    etcd,
+    hosts,
+    nodes,
+    reboot,
+    rebuild,
+    stopped_install,
+    verify,
+    workloads,
+)
 from kubestrata.runner.live import LiveCluster
 from kubestrata.runner.pacing import Pacing
 from kubestrata.sandbox.plane import ControlPlane
@@ -32,6 +45,8 @@ def _play(live: LiveCluster, step: Step, members: list[Member] | None = None, **
 
 
 def _join(live: LiveCluster, step: Step) -> None:
+    if LOST in step.vars:
+        return rebuild.join(live, step)
     members, is_first = live.members(step.hosts), "install" in step.begins
     if is_first:
         stopped_install.note_settings(live, members)
@@ -97,11 +112,11 @@ def _remove(live: LiveCluster, step: Step) -> None:
 
 def _snapshot(live: LiveCluster, step: Step) -> None:
     try:
-        live.say(f"the etcd snapshot is {etcd.snapshot(live, live.members(step.hosts))}")
+        live.say(backup.before_an_upgrade(live, live.members(step.hosts)))
     except KubestrataError:
         if not step.vars.get("lenient"):
             raise
-        live.say(f"{step.playbook} is passed over: the interrupted run left the cluster unable to answer")
+        live.say("no backup is taken: the interrupted run left the cluster unable to answer")
 
 
 def _labels(live: LiveCluster, step: Step) -> None:
@@ -130,30 +145,11 @@ def _reload(live: LiveCluster, step: Step) -> None:
 def _restart(live: LiveCluster, step: Step) -> None:
     members, (member,) = live.members(step.hosts), live.members(step.limit)
     assert member.vm_id
-    in_cluster = step.vars["member"]
-    boot = None
-    if in_cluster:
-        etcd.require_spare(live, [other for other in members if other != member] or members, member, for_good=False)
-    if in_cluster and member.is_node:
-        with live.kube(members) as kube:
-            nodes.claim_cordons(kube, [live.node_name(member)])
-            boot = kube.request("GET", f"{NODES}/{live.node_name(member)}")["status"]["nodeInfo"]["bootID"]
-        drains.drain(live, members, member.name)
+    boot = reboot.take_out(live, members, member) if step.vars["member"] else None
     power.restart(live.record.options.proxmox, live.secrets, member.vm_id)
     hosts.prepare(live, [member])
-
-    def not_back() -> list[str]:
-        # Until the kubelet reports again, the node still shows the Ready of before the restart.
-        with live.kube(members) as kube:
-            now = kube.request("GET", f"{NODES}/{live.node_name(member)}")["status"]["nodeInfo"]["bootID"]
-        return [f"the kubelet of {member.name} has not reported since the restart"] if now == boot else []
-
-    if boot is not None:
-        live.wait(f"{member.name} did not come back", not_back)
-        verify.members_are_well(live, members, [member])
-    if in_cluster and member.is_etcd:
-        live.inspect(members)
-        verify.etcd_has(live, members)
+    if step.vars["member"]:
+        reboot.take_back(live, members, member, boot)
 
 
 def _repoint(live: LiveCluster, step: Step) -> None:
@@ -191,6 +187,7 @@ _ACTIONS: dict[str, Callable[[LiveCluster, Step], None]] = {
     sequence.REMOVE: _remove,
     sequence.SNAPSHOT: _snapshot,
     sequence.STOPPED_INSTALL: stopped_install.clear,
+    sequence.PLACE_KEYS: rebuild.place_keys,
     sequence.LABELS: _labels,
     sequence.KUBE_PROXY: _kube_proxy,
     sequence.RELOAD: _reload,

@@ -8,6 +8,7 @@ from kubestrata.kube.client import Kube, authority_fingerprint
 from kubestrata.kubespray import inventory
 from kubestrata.lifecycle import sequence
 from kubestrata.lifecycle.adoption import is_adoption
+from kubestrata.lifecycle.rebuild import LOST
 from kubestrata.lifecycle.record import ClusterRecord, Progress
 from kubestrata.runner import hosts, steps, verify
 from kubestrata.runner.job import ProgressFile
@@ -45,6 +46,7 @@ def _hosts_needed(record: ClusterRecord) -> list[str]:
 
 def _newcomers(record: ClusterRecord) -> set[str]:
     begun = {mark for step in record.steps for mark in step.begins}
+    begun |= {f"join:{name}" for step in record.steps for name in step.vars.get(LOST, ())}
     return {m.name for m in record.target.members if m.roles and begun & {"install", f"join:{m.name}"}}
 
 

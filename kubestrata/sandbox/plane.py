@@ -8,7 +8,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -32,6 +32,8 @@ def install(component: str, version: str) -> Path:
 @dataclass(frozen=True)
 class ControlPlane:
     folder: Path
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """The whole environment of its processes."""
 
     @classmethod
     def of(cls, cluster_id: str) -> Self:
@@ -85,7 +87,7 @@ class ControlPlane:
         with log.open("wb") as output:
             # The process outlives this run, so it gets neither the run's secrets nor its session.
             child = subprocess.Popen(
-                argv, cwd=self.folder, env={}, stdin=subprocess.DEVNULL, stdout=output, stderr=output,
+                argv, cwd=self.folder, env=self.variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output,
                 start_new_session=True,
             )  # fmt: skip
         (self.folder / f"{component}.pid").write_text(str(child.pid))

@@ -2,11 +2,9 @@
 
 import os
 
-from kubestrata.backend.environment import BACKEND, PASSPHRASE_FILE, project_settings
+from kubestrata.backend.environment import BACKEND, PASSPHRASE, PASSPHRASE_FILE, project_settings
 from kubestrata.base.errors import KubestrataError
 from kubestrata.spec.project import Project
-
-_PASSPHRASE = "PULUMI_CONFIG_PASSPHRASE"
 
 
 def require_shared_state(project: Project) -> None:
@@ -26,5 +24,5 @@ def require_shared_state(project: Project) -> None:
         )
     stacks = project.root.glob("Pulumi.*.yaml")
     other_provider = str(backend).startswith("http") or any("secretsprovider" in each.read_text() for each in stacks)
-    if not other_provider and not {_PASSPHRASE, PASSPHRASE_FILE} & os.environ.keys():
-        raise KubestrataError(f"this job has no passphrase for the state. Add the repository's secret {_PASSPHRASE}.")
+    if not other_provider and not {PASSPHRASE, PASSPHRASE_FILE} & os.environ.keys():
+        raise KubestrataError(f"this job has no passphrase for the state. Add the repository's secret {PASSPHRASE}.")

@@ -8,11 +8,12 @@ from typing import Any
 
 from kubestrata.base import finding
 from kubestrata.base.changes import outermost
+from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.finding import DriftReport
 from kubestrata.engine.planning import Plan, layers, make_plan
 from kubestrata.engine.session import Session
-from kubestrata.spec.load import Layer
+from kubestrata.spec.load import Layer, load
 from kubestrata.spec.project import Project
 
 
@@ -86,6 +87,7 @@ def examine(project: Project, names: Sequence[str], *, with_preview: bool) -> Re
     results = Results()
     for name in names:
         try:
+            _back_up(project, name, results)
             results.reports.append(report := check(project, name))
             # If the drift check failed, a preview would fail the same way or show half of a running update.
             if with_preview and not report.errors:
@@ -95,6 +97,22 @@ def examine(project: Project, names: Sequence[str], *, with_preview: bool) -> Re
         except Exception as error:  # a check that dies in silence looks like one that found nothing
             results.failures.append((name, f"{type(error).__name__} stopped the check. Run `kubestrata drift {name}`."))
     return results
+
+
+def _back_up(project: Project, name: str, results: Results) -> None:
+    """Takes a backup that is due. If that fails, the check goes on."""
+    try:
+        spec = load(project, name)
+    except KubestrataError:
+        return  # the check says why
+    if spec.cluster.backup:
+        from kubestrata.engine.backups import take_if_due
+
+        try:
+            if where := take_if_due(Session(project, spec)):
+                say(f"{name} is backed up: {where}")
+        except KubestrataError as error:
+            results.failures.append((name, f"no backup was taken: {error}"))
 
 
 def _preview_without_a_trace(session: Session) -> Plan:

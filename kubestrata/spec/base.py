@@ -128,11 +128,11 @@ def matching(pattern: str, expected: str) -> AfterValidator:
 def _seconds(value: Any) -> int:
     if isinstance(value, int):
         return value
-    match = re.fullmatch(r"(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s?)?", str(value).replace(" ", ""), re.ASCII)
+    match = re.fullmatch(r"(?:(\d+)d)?(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s?)?", str(value).replace(" ", ""), re.ASCII)
     if not match or not any(match.groups()):
         raise ValueError(f"{value!r} is not a duration such as 90s, 10m or 1h30m.")
-    hours, minutes, seconds = (int(part or 0) for part in match.groups())
-    return hours * 3600 + minutes * 60 + seconds
+    days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
+    return days * 86400 + hours * 3600 + minutes * 60 + seconds
 
 
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"

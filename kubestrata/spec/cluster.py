@@ -149,6 +149,23 @@ class Upgrade(Model):
     """How long the nodes may take to be Ready afterwards."""
 
 
+class BackupPolicy(Model):
+    """Regular backups. `kubestrata check` takes one that is due, and `drift` reports one that is overdue."""
+
+    to: (
+        Annotated[
+            str,
+            matching(r"s3://[a-z0-9][-a-z0-9.]*([/?]\S*)?|(?!\w+:/).+", "a folder, or a URL such as s3://bucket/path"),
+        ]
+        | None
+    ) = None
+    """A folder, or a bucket in the form of a Pulumi backend's URL. Defaults to `.kubestrata/<name>/backups`."""
+    every: Seconds = 86400
+    """How often one is due, such as 6h."""
+    keep: int = Field(14, ge=1)
+    """How many are kept."""
+
+
 class Hooks(Model):
     """Your own playbooks for every cluster node. They run when a node joins, and again when they change."""
 
@@ -235,6 +252,7 @@ class Cluster(Model):
     proxy: Proxy | None = None
     mirrors: Mirrors = Mirrors()
     upgrade: Upgrade = Upgrade()
+    backup: BackupPolicy | None = None
     hooks: Hooks = Hooks()
     node_pools: dict[DnsName, Pool] = {}
     nodes: dict[DnsName, NodeEntry] = {}

@@ -18,7 +18,7 @@ from kubestrata.spec.strings import SECRET, secret_references
 
 _ROOT = ("cluster",)
 _KUBESPRAY = (*_ROOT, "kubespray")
-_KUBERNETES_KEYS = ("kubernetes_version", "api", "network", "proxy", "mirrors", "upgrade", "hooks")
+_KUBERNETES_KEYS = ("kubernetes_version", "api", "network", "proxy", "mirrors", "upgrade", "backup", "hooks")
 _SECRET_PLACES = {"group_vars", "extra_vars", "host_vars", "proxy", "mirrors", "kubeconfig"}
 
 

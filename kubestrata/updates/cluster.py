@@ -1,7 +1,6 @@
 """Compares what the stack saved with the file, and either produces the record of this update or refuses it."""
 
 import contextlib
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,12 +20,13 @@ from kubestrata.kubespray import inventory, review
 from kubestrata.lifecycle import adoption, resolvers
 from kubestrata.lifecycle.declared import declared_options, declared_state, playbook_files
 from kubestrata.lifecycle.planner import Update, consequences, plan
-from kubestrata.lifecycle.record import ClusterRecord, settle
+from kubestrata.lifecycle.rebuild import rebuild
+from kubestrata.lifecycle.record import ClusterRecord
+from kubestrata.lifecycle.restoration import Restoration
 from kubestrata.lifecycle.sequence import REMOVE, RESTART, UPGRADE, Conditions
 from kubestrata.lifecycle.state import ClusterState
 from kubestrata.runner import job
 from kubestrata.runner.adoption import rehearse
-from kubestrata.runner.job import ProgressFile
 from kubestrata.sandbox.plane import ControlPlane
 from kubestrata.spec.drift import not_ignored
 from kubestrata.spec.nodes import Node
@@ -41,29 +41,30 @@ class Decision:
     record: ClusterRecord
     files: dict[str, str]
     is_new: bool
+    held: tuple[str, ...] = ()
+    """The nodes whose VMs stay as they are, whatever the file says."""
+    restoration: Restoration | None = None
 
 
 def decide(ctx: Situation, nodes: Sequence[Node]) -> Decision:
     saved = ctx.saved
     last, environment = job.last_record(saved), job.last_variables(saved)
-    finished = last is not None and environment.get(job.GENERATION_VARIABLE) == str(last.generation)
-    current = ClusterState()
-    if last:
-        current = last.target if finished else settle(last, ProgressFile(ctx.project, last).read(), saved.of_kind("vm"))
-    outputs = json.loads(saved.outputs(job.COMMAND).get("stdout") or "{}")
+    finished, current, outputs = job.is_finished(saved), job.applied_state(ctx.project, saved), job.last_outputs(saved)
     kubeconfig = outputs.get("kubeconfig")
     conditions = Conditions(
         resumed=last is not None and not finished,
         sandbox_stopped=bool(environment)
         and current.sandbox
         and not ControlPlane.of(environment[job.CLUSTER_ID_VARIABLE]).is_running,
-        kubeconfig_expiring=bool(kubeconfig) and certificates.needs_renewal(kubeconfig),
+        kubeconfig_expiring=bool(kubeconfig and certificates.needs_renewal(kubeconfig)),
     )
-    desired = resolvers.without_loop(current, _desired(ctx, nodes), adopted=ctx.spec.cluster.adopted)
+    desired, restoration = desired_state(ctx, nodes, current), Restoration.read(saved)
     for warning in resolvers.loop_warnings(desired):
         ctx.log.warn(warning)
     if adopting := adoption.adopts(last, current, desired, adopted=ctx.spec.cluster.adopted, finished=finished):
         update = adoption.adoption(current, desired)
+    elif restoration:
+        update = rebuild(current, desired, restoration)
     else:
         current = with_node_drift(ctx, current, desired, outputs) if finished and kubeconfig else current
         effects, notes = variables.judge(ctx.spec, current, desired)
@@ -92,7 +93,10 @@ def decide(ctx: Situation, nodes: Sequence[Node]) -> Decision:
         _begin_adoption(ctx, record, files)
     if last and finished and not record.steps and _goal(record) == _goal(last):
         return Decision(last, files, is_new=False)
-    return Decision(record, files, is_new=True)
+    if restoration:
+        untouched = tuple(name for name in current.by_name if name not in restoration.lost)
+        return Decision(record, files, is_new=True, held=untouched, restoration=restoration)
+    return Decision(record, files, is_new=True, held=record.held)
 
 
 def _begin_adoption(ctx: Situation, record: ClusterRecord, files: dict[str, str]) -> None:
@@ -110,7 +114,7 @@ def _goal(record: ClusterRecord) -> object:
     return record.target, record.options, record.fingerprint
 
 
-def _desired(ctx: Situation, nodes: Sequence[Node]) -> ClusterState:
+def desired_state(ctx: Situation, nodes: Sequence[Node], current: ClusterState) -> ClusterState:
     spec, cluster = ctx.spec, ctx.spec.cluster
     release = None
     if checkout := review.checkout_of(spec):
@@ -119,7 +123,7 @@ def _desired(ctx: Situation, nodes: Sequence[Node]) -> ClusterState:
             ctx.log.warn(warning)
         release = cluster.kubespray.version or checkout.release
     is_local = not cluster.sandbox and any(node.connection == "local" for node in nodes)
-    return declared_state(
+    declared = declared_state(
         cluster,
         nodes,
         release=release,
@@ -127,6 +131,7 @@ def _desired(ctx: Situation, nodes: Sequence[Node]) -> ClusterState:
         secrets={key: ctx.secrets.digest(key) for key in spec.secret_keys("cluster")},
         local_machine=surroundings.machine_identity() if is_local else None,
     )
+    return resolvers.without_loop(current, declared, adopted=cluster.adopted)
 
 
 def _announce(

@@ -57,4 +57,4 @@ def _ask(
     bastion = ssh.bastion_target(ctx.spec.cluster.ssh)
     with ssh.temporary_access(bastion, job.pinned_host_keys(ctx.saved), ctx.secrets) as access:
         asked = [member for member in members if questions[member.name]]
-        return shell.ask_through(access, state, ctx.secrets, asked, lambda member: questions[member.name])
+        return shell.RootShell(access, state, ctx.secrets).ask(asked, lambda member: questions[member.name])

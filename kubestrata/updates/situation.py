@@ -14,6 +14,11 @@ class Log(Protocol):
     def warn(self, text: str, /) -> None: ...
 
 
+class Unheard:
+    def info(self, text: str) -> None: ...
+    def warn(self, text: str) -> None: ...
+
+
 @dataclass
 class Situation:
     project: Project

@@ -90,12 +90,13 @@ class Lab(Site):
         return re.findall(r"^step \d+: ([^\s:]+)", self.said, re.MULTILINE)
 
     @contextlib.contextmanager
-    def up_until(self, condition):
-        """Yields the process of an `up` as soon as the condition holds. Afterwards, `said` has its output."""
+    def up_until(self, condition, *arguments):
+        """Yields the process of an `up`, or of another command, as soon as the condition holds. `said` gets its output."""
+        argv = self.argv(*arguments or ["up"], "--yes")
         log = self.root.parent / "up.log"
         with (
             log.open("w") as output,
-            subprocess.Popen(self.argv("up", "--yes"), cwd=self.root, env=self.environment, stderr=output) as up,
+            subprocess.Popen(argv, cwd=self.root, env=self.environment, stderr=output) as up,
         ):
             while not condition():
                 assert up.poll() is None, log.read_text()
@@ -103,9 +104,9 @@ class Lab(Site):
             yield up
         self.said = log.read_text()
 
-    def kill_up(self, condition):
+    def kill_up(self, condition, *arguments):
         """`kill -9` for the command line and the engine. No Ansible may be left."""
-        with self.up_until(condition) as up:
+        with self.up_until(condition, *arguments) as up:
             family = psutil.Process(up.pid).children(recursive=True)
             ansible = [process for process in family if "ansible-playbook" in " ".join(_words(process))]
             next(process for process in family if _name(process) == "pulumi").send_signal(signal.SIGKILL)

@@ -6,7 +6,9 @@ import contextlib
 import json
 import secrets
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 
@@ -117,6 +119,25 @@ class Testbed:
     @property
     def hosts(self) -> list[Host]:
         return [host for host in map(self.host, SLOTS) if host.exists]
+
+    @contextlib.contextmanager
+    def with_firmware(self) -> Iterator[None]:
+        """Meanwhile a host that restarts itself boots again, with a new network namespace and boot id."""
+        over = threading.Event()
+
+        def watch() -> None:
+            while not over.wait(0.5):
+                for host in self.hosts:
+                    if host.wants_to_restart:
+                        host.start()
+
+        with ThreadPoolExecutor(1) as pool:
+            watching = pool.submit(watch)
+            try:
+                yield
+            finally:
+                over.set()
+        watching.result()
 
     def wrap(self, argv: Sequence[str | Path]) -> list[str]:
         """The command line that runs `argv` in the control namespace."""

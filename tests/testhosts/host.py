@@ -55,6 +55,12 @@ class Host:
     def running(self) -> bool:
         return self._init_pid() is not None
 
+    @property
+    def wants_to_restart(self) -> bool:
+        """Whether its system has ended by itself, as on `systemctl reboot`."""
+        with self._lock:
+            return self._pid_file.exists() and not self.running
+
     def create(self, material: Material, name: str, user: str, keys: Sequence[str], mounts: Mapping[str, bool]) -> None:
         """Make the disk and boot it. `mounts` maps each shared path to whether it is writable."""
         with self._new_disk(material, mounts):

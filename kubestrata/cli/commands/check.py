@@ -20,7 +20,7 @@ from kubestrata.spec.project import Project
 @click.option("--no-preview", is_flag=True, help="Look for drift only, and not for edits that wait for `up`.")
 @with_project
 def command(project: Project, name: str | None, form: str, github: bool, no_preview: bool) -> int:
-    """Check every cluster for drift and pending changes, and alert.
+    """Take the backups that are due, check every cluster for drift and pending changes, and alert.
 
     Exits 0 when all is as declared, 2 when not, and 1 for an error. When the result differs from the last one, it is
     posted to the URL in KUBESTRATA_WEBHOOK_URL.

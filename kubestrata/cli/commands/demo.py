@@ -10,8 +10,10 @@ from pathlib import Path
 import click
 
 from kubestrata import toolchain
+from kubestrata.backend import copies
 from kubestrata.base.errors import KubestrataError
 from kubestrata.cli.options import result
+from kubestrata.spec.project import Project
 from kubestrata.spec.scaffold import write_project
 
 
@@ -34,6 +36,7 @@ def command(directory: Path | None) -> None:
         finally:
             demo.heading("Stop the sandbox")
             demo.kubestrata("destroy", "--yes")
+            copies.discard(Project(demo.root))
     result(f"\nThe demo took {time.monotonic() - start:.0f} s. Your own project starts with: kubestrata init DIR")
 
 

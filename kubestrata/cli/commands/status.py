@@ -5,7 +5,7 @@ from rich.console import Console
 from rich.table import Table
 
 from kubestrata.cli.options import name_argument, result, with_project
-from kubestrata.cli.overview import overview
+from kubestrata.cli.overview import last_backup, overview
 from kubestrata.engine.apps import has_left
 from kubestrata.engine.session import Session
 from kubestrata.spec.project import Project
@@ -16,14 +16,17 @@ from kubestrata.spec.project import Project
 @click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
 @with_project
 def command(project: Project, name: str | None, as_json: bool) -> None:
-    """Show nodes, versions, releases and when the certificates expire."""
+    """Show nodes, versions, releases, the last good backup and when the certificates expire."""
     session = Session.open(project, name)
     kubeconfig = session.kubeconfig()
     has_left(session, kubeconfig)
     report = overview(kubeconfig)
+    backup = None if session.spec.cluster.kubeconfig else last_backup(session.spec, kubeconfig)
     if as_json:
-        return result(json.dumps(report, indent=2))
+        return result(json.dumps(report | {"backup": backup}, indent=2))
     result(f"{session.spec.name}: Kubernetes {report.pop('version')} at {report.pop('server')}")
+    if backup:
+        result(f"Last good backup: {backup['summary']}")
     for title, rows in report.items():
         if not rows:
             reason = " (the sandbox has no kubelet)" if title == "nodes" and session.spec.cluster.sandbox else ""

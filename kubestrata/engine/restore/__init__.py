@@ -1,0 +1,1 @@
+"""`kubestrata restore`: a look that changes nothing, its account, and the mending."""
