@@ -78,9 +78,8 @@ def _ask(shell: RootShell, member: Member) -> Sight:
         questions["data"] = f"ls -d {shell.place(member, 'etcd_data_dir', '/member')}"
     said = shell.ask([member], lambda _: questions if member.roles else {})[member.name]
     needed = ("kubelet", keys.AUTHORITY) * member.is_node + ("etcd", keys.ETCD_AUTHORITY) * member.is_etcd
-    header: dict[str, int] = next(
-        (each["Status"]["header"] for each in json.loads(said.get("status") or "[]") or ()), {}
-    )
+    statuses = json.loads(said.get("status") or "null")
+    header = statuses[0]["Status"]["header"] if statuses else {}
     return Sight(
         is_whole=all(said[name] for name in needed),
         has_traces=any(said.get(name) for name in ("kubelet", "etcd", "data")),

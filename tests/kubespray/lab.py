@@ -91,7 +91,7 @@ class Lab(Site):
 
     @contextlib.contextmanager
     def up_until(self, condition, *arguments):
-        """Yields the process of an `up`, or of another command, as soon as the condition holds. `said` gets its output."""
+        """Yields the process of `up`, or of another command, once the condition holds. `said` gets its output."""
         argv = self.argv(*arguments or ["up"], "--yes")
         log = self.root.parent / "up.log"
         with (
