@@ -66,6 +66,11 @@ class Backup:
             pyrage.decrypt_io(member, sink, [self._key])
         return None
 
+    def snapshot_in(self, scratch: Path) -> Path:
+        with lack_of_room_explained(file := scratch / _SNAPSHOT), file.open("wb") as sink:
+            self.send_snapshot(sink)
+        return file
+
     def mentions(self, authority: bytes) -> bool:
         """Whether a bare snapshot holds this CA certificate, as each of a cluster's namespaces does."""
         with self.file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
@@ -91,10 +96,10 @@ class _SnapshotCheck:
         return self._size > _DIGEST_BYTES and self._digest.digest() == self._tail
 
 
-def write(target: IO[bytes], passphrase: str, about: About, files: Mapping[str, bytes], snapshot: IO[bytes]) -> None:
+def write(file: Path, passphrase: str, about: About, files: Mapping[str, bytes], snapshot: IO[bytes]) -> None:
     key = pyrage.x25519.Identity.generate()
     small = {_ABOUT: about.model_dump_json(indent=2).encode(), **files}
-    with zipfile.ZipFile(target, "w") as archive:
+    with lack_of_room_explained(file), zipfile.ZipFile(file, "w") as archive:
         archive.writestr("README.txt", _README)
         archive.writestr(_KEY, pyrage.passphrase.encrypt(f"{key}\n".encode(), passphrase))
         for name, source in ({name: io.BytesIO(data) for name, data in small.items()} | {_SNAPSHOT: snapshot}).items():
@@ -141,6 +146,15 @@ def _unlocked(locked: bytes, passphrases: Sequence[str], name: str) -> Any:
         f"the passphrase does not open {name}. Put the one that the project had when the backup was taken in "
         "PULUMI_CONFIG_PASSPHRASE."
     )
+
+
+@contextlib.contextmanager
+def lack_of_room_explained(file: Path) -> Iterator[None]:
+    """For a file in the temporary folder."""
+    try:
+        yield
+    except (OSError, pyrage.EncryptError, pyrage.DecryptError) as error:
+        raise KubestrataError(f"{file} cannot be written: {error}. Make room, or set TMPDIR.") from None
 
 
 @contextlib.contextmanager

@@ -32,7 +32,7 @@ def rehearse(backup: Backup, version: str) -> Holdings:
         plane = ControlPlane(folder / "plane", {guardian.RUN_VARIABLE: str(folder)})
         try:
             plane.prepare()
-            data.replace(plane, folder, backup.send_snapshot)
+            data.replace(plane, backup.snapshot_in(folder))
             # Before the API server adds objects of its own.
             stored = data.etcdctl(plane, "get", "/registry/", "--prefix", "--keys-only").split()
             plane.start("kube-apiserver", version, _flags(plane, backup))

@@ -20,7 +20,7 @@ _DUE, _OVERDUE = 0.9, 1.5
 
 
 @dataclass(frozen=True, order=True)
-class Entry:
+class StoredBackup:
     taken: datetime.datetime
     name: str
     owner: str
@@ -52,18 +52,18 @@ class Shelf:
         store = store_at(policy.to, spec.root) if policy and policy.to else local_folder(Project(spec.root), spec.name)
         return cls(store, spec.name, policy)
 
-    def entries(self, cluster_id: str | None = None) -> list[Entry]:
+    def entries(self, cluster_id: str | None = None) -> list[StoredBackup]:
         """The newest first. Any other file in the store is none of ours."""
         pattern = re.compile(rf"{re.escape(self.cluster)}-(\d{{8}}T\d{{6}}Z)-([0-9a-f]{{8}})\.zip")
         found = filter(None, map(pattern.fullmatch, self.store.names()))
-        entries = (Entry(datetime.datetime.fromisoformat(each[1]), each[0], each[2]) for each in found)
+        entries = (StoredBackup(datetime.datetime.fromisoformat(each[1]), each[0], each[2]) for each in found)
         return sorted((each for each in entries if not cluster_id or cluster_id.startswith(each.owner)), reverse=True)
 
-    def is_good(self, entry: Entry) -> bool:
+    def is_good(self, entry: StoredBackup) -> bool:
         """It was checked in full before it got its name. This finds one that was cut short since, or dated ahead."""
         return entry.age > -3600 and self.store.end_of(entry.name, _ZIP_END_BYTES).startswith(_ZIP_END)
 
-    def last_good(self, cluster_id: str) -> Entry | None:
+    def last_good(self, cluster_id: str) -> StoredBackup | None:
         return next(filter(self.is_good, self.entries(cluster_id)), None)
 
     def is_due(self, cluster_id: str) -> bool:

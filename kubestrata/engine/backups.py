@@ -1,6 +1,7 @@
 """Takes a cluster's backup outside an update, and finds the one that a user names."""
 
 import contextlib
+import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,7 +49,11 @@ def take(session: Session, out: Path | None = None) -> str:
 
 def take_if_due(session: Session) -> str | None:
     cluster_id = session.stack("cluster").snapshot().stack_outputs.get("cluster_id")
-    return take(session) if cluster_id and Shelf.of(session.spec).is_due(cluster_id) else None
+    shelf = Shelf.of(session.spec)
+    is_in_the_clone = isinstance(shelf.store, Folder) and shelf.store.path.resolve().is_relative_to(session.spec.root)
+    if is_in_the_clone and os.environ.get("GITHUB_ACTIONS") == "true":
+        raise KubestrataError("it would go with this job's clone. Set cluster.backup.to to a bucket or another folder.")
+    return take(session) if cluster_id and shelf.is_due(cluster_id) else None
 
 
 @contextlib.contextmanager
@@ -63,7 +68,7 @@ def opened(session: Session, place: str) -> Iterator[Backup]:
             if isinstance(store, Bucket) and not url.query:
                 bucket = store if store.where(name) == place else Bucket(bucket.url._replace(query=store.url.query))
             file = stack.enter_context(guardian.guarded_folder()) / "backup"
-            with bucket.opened(name) as source, file.open("wb") as target:
+            with archive.lack_of_room_explained(file), bucket.opened(name) as source, file.open("wb") as target:
                 shutil.copyfileobj(source, target)
         elif not file.is_file():
             raise KubestrataError(f"{place} is not a file. `kubestrata backup {session.spec.name} --list` shows some.")

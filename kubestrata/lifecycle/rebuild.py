@@ -44,7 +44,7 @@ def rebuild(current: ClusterState, desired: ClusterState, due: Restoration) -> U
     steps.prepare_machines()
     if control := [each for each in lost if each.is_control]:
         steps.ours(PLACE_KEYS, "the cluster's own keys go first", control)
-    reason = f"{listed([*names(lost), *due.rejoining])} is installed again"
+    reason = f"install {listed([*names(lost), *due.rejoining])} again"
     if control or due.rejoining:
         steps.kubespray(INSTALL, reason, hosts, begins=[], ends=[], variables=given | {"etcd_retries": 10})
     elif lost:
@@ -74,6 +74,16 @@ def loses_its_address(old: ClusterState, new: ClusterState) -> Iterator[str]:
             f"the nodes and every kubeconfig know the API by the address of {first.name}, {first.ip}. Keep that "
             "node in the file with that address, and give it a machine."
         )
+
+
+def with_settings(state: ClusterState, desired: ClusterState) -> ClusterState:
+    """`state` with the file's versions and variables, which are not known to be applied everywhere."""
+    new = desired.by_name
+    members = tuple(each.but(host_vars=new.get(each.name, each).host_vars) for each in state.members)
+    changed = state.but(members=members, **{field: getattr(desired, field) for field in SETTINGS})
+    if reasons := list(fixed_settings(ClusterDifference(state, changed))):
+        raise Refused(*reasons)
+    return state if changed == state else changed.but(unfinished=tuple(sorted({*state.unfinished, "roll"})))
 
 
 def differ_inside(old: ClusterState, new: ClusterState) -> bool:

@@ -27,6 +27,8 @@ class Sight(Value):
     host_key: str | None = None
     """Its SSH host key, if that is not the pinned one."""
     authorities: dict[str, str] = {}
+    version: str | None = None
+    """Of its kubelet."""
     etcd_id: int | None = None
     revision: int | None = None
     """Of its etcd, which answers also without a quorum."""
@@ -49,6 +51,8 @@ class Restoration(Value):
     """Where etcd's data has yet to come from. A survivor's is in `saved`."""
     saved: str = ""
     """The name of the backup that this restore took of what it found."""
+    seen: int = 0
+    """The latest revision that anyone may have watched."""
     is_afresh: bool = False
     """No etcd machine is left, so an empty cluster with the old keys is installed before the data is put in."""
     strangers: tuple[str, ...] = ()
@@ -56,6 +60,14 @@ class Restoration(Value):
     owes_a_roll: bool = False
     left_behind: tuple[str, ...] = ()
     """The Nodes to delete."""
+
+    @property
+    def rebuilds(self) -> bool:
+        return bool(self.lost or self.rejoining)
+
+    @property
+    def touches_machines(self) -> bool:
+        return bool(self.source or self.rebuilds or self.gone)
 
     @classmethod
     def read(cls, saved: Snapshot) -> Self | None:
@@ -114,6 +126,7 @@ def judge(
         away=names(member for member in members if member not in lost and not sights[member.name].is_whole),
         gone=names(gone),
         source=source,
+        seen=max(begun.seen, *(sight.revision or 0 for sight in sights.values())),
         is_afresh=not keepers,
     )
 

@@ -174,7 +174,8 @@ class Sequencer:
 
     def snapshot(self, hosts: list[Member]) -> None:
         # An interrupted roll may have left the cluster down until it is finished, so this step may then fail.
-        lenient = {"lenient": True} if {"upgrade", "roll", "endpoints"} & set(self.change.current.unfinished) else {}
+        is_resumed = {"upgrade", "roll", "endpoints"} & set(self.change.current.unfinished)
+        lenient = {"lenient": True} if is_resumed or self.conditions.sandbox_stopped else {}
         first = [member for member in hosts if member.is_etcd][:1]
         self.add("kubestrata", SNAPSHOT, "take a backup first", hosts, first, variables=lenient)
 

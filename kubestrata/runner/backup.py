@@ -60,7 +60,7 @@ class Taker:
         live, file = self.live, self.live.playbooks.folder / "backup.zip"
         cluster = Snapshot.of(json.loads(self.stacks.get(f"state/{live.record.cluster}-cluster.json", "{}")))
         taken = datetime.datetime.now(datetime.UTC).replace(microsecond=0)
-        with self._parts() as (status, found, snapshot), file.open("wb") as target:
+        with self._parts() as (status, found, snapshot):
             authority = found.get(keys.AUTHORITY) or found[data.AUTHORITY]
             versions = {"Kubernetes": self.state.version, "kubespray": self.state.release, "etcd": status["version"]}
             about = About(
@@ -73,7 +73,7 @@ class Taker:
                 state=self.state,
             )
             files = {f"keys/{name}": content for name, content in found.items()} | dict(self.stacks)
-            archive.write(target, self.passphrase.text, about, files, snapshot)
+            archive.write(file, self.passphrase.text, about, files, snapshot)
         return archive.read(file, [self.passphrase.text], "the backup that was just taken")
 
     @contextlib.contextmanager

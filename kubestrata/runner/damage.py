@@ -69,6 +69,7 @@ def _ask(shell: RootShell, member: Member) -> Sight:
     authorities = (keys.AUTHORITY, keys.ETCD_AUTHORITY)
     questions = {name: f"cat {keys.path_of(shell, member, name)}" for name in authorities}
     questions["kubelet"] = f"ls {shell.place(member, 'kube_config_dir', '/kubelet.conf')}"
+    questions["version"] = "kubelet --version"
     if member.is_etcd:
         questions |= {
             "etcd": f"ls {etcd.environment_file(shell, member)}",
@@ -84,6 +85,7 @@ def _ask(shell: RootShell, member: Member) -> Sight:
         is_whole=all(said[name] for name in needed),
         has_traces=any(said.get(name) for name in ("kubelet", "etcd", "data")),
         authorities={name: said[name] for name in authorities if said.get(name)},
+        version=said.get("version", "").rpartition("v")[2] or None,
         etcd_id=header.get("member_id"),
         revision=header.get("revision"),
         in_quorum=bool(header and said.get("peers")),

@@ -48,7 +48,7 @@ class Mender:
         """Takes the lost members out of etcd, and wipes what is left on their machines."""
         due, live, shell = self.due, self.live, self._shell
         keepers = [each for each in self._members if each.is_etcd and each.name not in due.rejoining]
-        if not due.source and (due.lost or due.rejoining or due.gone):
+        if due.touches_machines and not due.source:
             etcd.keep_only(live, keepers[0], [sights[each.name].etcd_id or 0 for each in keepers])
         for member in live.members(due.rejoining):
             shell.run(member, f"systemctl stop etcd; {etcd.set_aside(shell, member)}")
@@ -62,7 +62,7 @@ class Mender:
             everyone = [each for each in live.record.target.members if each.roles]
             live.playbooks.reset(everyone, names(wiped), flush_iptables=False)
 
-    def put_data(self, backup: Backup, seen: int) -> None:
+    def put_data(self, backup: Backup) -> None:
         """Nothing is stopped until every member has its new data, and no member starts until all have it in place."""
         live, shell, members = self.live, self._shell, self._members
         keepers, planes = (
@@ -70,7 +70,7 @@ class Mender:
             [each for each in members if each.is_control_plane],
         )
         live.say(f"unpacking etcd's data on {listed(names(keepers))}")
-        etcd.unpack(shell, keepers, backup, seen)
+        etcd.unpack(shell, keepers, backup, self.due.seen)
         live.say("stopping the control plane and etcd")
         try:
             self._run(planes, _STOP_PLANE)
@@ -138,6 +138,6 @@ def put_into_sandbox(live: LiveCluster, backup: Backup, seen: int) -> None:
     plane, members = ControlPlane.of(live.job.cluster_id), names(live.record.target.members)
     if not (plane.folder / "kubeconfig").exists():
         data.place_keys(plane, backup.under("keys"))
-    data.replace(plane, live.playbooks.folder, backup.send_snapshot)
+    data.replace(plane, backup.snapshot_in(live.playbooks.folder))
     data.outdate_watches(plane, seen)
     steps.perform(live, Step(source="kubestrata", playbook=sequence.SANDBOX, reason="", hosts=members))

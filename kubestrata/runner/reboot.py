@@ -1,6 +1,7 @@
 """Restarts machines. In a cluster that serves, they go one at a time: drained before, and checked after."""
 
 import contextlib
+import hashlib
 from collections.abc import Iterator, Sequence
 
 from kubestrata.base.data import listed
@@ -72,21 +73,26 @@ def restart(live: LiveCluster, members: Sequence[Member]) -> None:
 
 
 def in_turn(live: LiveCluster, chosen: Sequence[Member], *, patch: bool) -> Iterator[Member]:
-    """Yields each machine once it is back. A round that stopped among these is finished instead of begun again.
+    """Yields each machine once it is back. If a round of just these machines stopped, only its rest is done.
 
-    Each machine keeps a note until it is done: that it is due, and then its boot id from before the restart.
+    Each machine keeps a note until it is done: its round, and that it is due or else its boot id before the restart.
     """
     shell, members = RootShell.of(live), [member for member in live.record.target.members if member.roles]
+    round_ = hashlib.sha256(" ".join(sorted(names(chosen))).encode()).hexdigest()[:12]
 
     def note(member: Member) -> str:
         return shell.place(member, "kubestrata_claim_file", ".reboot")
 
+    def write(member: Member, text: str) -> None:
+        shell.run(member, f"cat > {note(member)}; sync {note(member)}", f"{round_} {text}".encode())
+
     seen = shell.ask(chosen, lambda member: {"note": f"cat {note(member)}", "boot": _boot_id(shell, member)})
-    if begun := [member for member in chosen if seen[member.name]["note"]]:
-        live.say(f"carrying on with {listed(names(chosen := begun))}")
-    notes = {member.name: seen[member.name]["note"] or _DUE for member in chosen}
+    if begun := [member for member in chosen if seen[member.name]["note"].startswith(round_)]:
+        chosen = begun
+        live.say(f"carrying on with {listed(names(chosen))}")
+    notes = {member.name: seen[member.name]["note"].partition(" ")[2] or _DUE for member in chosen}
     notes = {name: _DUE_WITH_PATCH if patch and text == _DUE else text for name, text in notes.items()}
-    on_each(chosen, lambda member: shell.run(member, f"cat > {note(member)}", notes[member.name].encode()))
+    on_each(chosen, lambda member: write(member, notes[member.name]))
     # One that is halfway comes first. The control plane comes before the workers, as in an upgrade.
     for member in sorted(chosen, key=lambda each: (notes[each.name].startswith(_DUE), not each.is_control)):
         noted, boot = notes[member.name], seen[member.name]["boot"]
@@ -97,7 +103,7 @@ def in_turn(live: LiveCluster, chosen: Sequence[Member], *, patch: bool) -> Iter
                 take_out(live, members, member)
             if noted == _DUE_WITH_PATCH or patch:
                 _patch(live, member)
-            shell.run(member, f"cat > {note(member)}; sync", (noted := boot).encode())
+            write(member, noted := boot)
             live.say(f"restarting {member.name}")
             restart(live, [member])
         if member.roles:

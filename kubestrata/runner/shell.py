@@ -115,8 +115,8 @@ class RootShell:
                     process.stdin.write(f"{password}\n{_BEGUN}\n".encode())
                     process.stdin.flush()
                     yield process.stdin, process.stdout
-            except Exception:
-                if not process.returncode:  # else the script's own failure says more than a broken pipe does
+            except Exception as error:  # age wraps a broken pipe, and the script's own failure says more than that
+                if not process.returncode or "Broken pipe" not in str(error):
                     raise
             errors.seek(0)
             lines = errors.read().strip().splitlines()

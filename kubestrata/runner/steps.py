@@ -113,10 +113,10 @@ def _remove(live: LiveCluster, step: Step) -> None:
 def _snapshot(live: LiveCluster, step: Step) -> None:
     try:
         live.say(backup.before_an_upgrade(live, live.members(step.hosts)))
-    except KubestrataError:
+    except KubestrataError as error:
         if not step.vars.get("lenient"):
             raise
-        live.say("no backup is taken: the interrupted run left the cluster unable to answer")
+        live.say(f"going on without a backup, since this update may be what brings the cluster back: {error}")
 
 
 def _labels(live: LiveCluster, step: Step) -> None:

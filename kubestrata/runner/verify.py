@@ -25,7 +25,12 @@ def members_are_well(live: LiveCluster, hosts: Sequence[Member], members: Sequen
             listed = kube.items(NODES)
             findings = judge_nodes(listed, members, state)
             is_excused = may_wait and awaits_network(listed)
-            found = [*unwell(findings, needs_network=not is_excused), *old_images(kube, members, state)]
+            if "upgrade" in state.unfinished:  # a restore leaves that to the next `up`
+                found = list(
+                    unwell((each for each in findings if each.field != "version"), needs_network=not is_excused)
+                )
+            else:
+                found = [*unwell(findings, needs_network=not is_excused), *old_images(kube, members, state)]
             if not found:
                 nodes.release_cordons(kube, [live.node_name(member) for member in members])
             return found

@@ -6,7 +6,7 @@ import shutil
 import ssl
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -67,11 +67,9 @@ def snapshot(plane: ControlPlane, scratch: Path) -> Iterator[IO[bytes]]:
         yield stream
 
 
-def replace(plane: ControlPlane, scratch: Path, send_snapshot: Callable[[IO[bytes]], None]) -> None:
-    """Leaves only etcd running. The old data stays beside the new."""
-    file, peer = scratch / "snapshot.db", f"https://127.0.0.1:{plane.port('peer')}"
-    with file.open("wb") as sink:
-        send_snapshot(sink)
+def replace(plane: ControlPlane, file: Path) -> None:
+    """Puts in a snapshot, which it deletes. Only etcd runs afterwards. The old data stays beside the new."""
+    peer = f"https://127.0.0.1:{plane.port('peer')}"
     shutil.rmtree(plane.folder / "restored", ignore_errors=True)
     client = toolchain.ensure("etcdctl")
     program = Path(

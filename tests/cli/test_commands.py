@@ -21,7 +21,7 @@ def test_version(site):
         (["plan"], "holds no cluster"),
         (["-C", "/no/such/folder", "validate"], "is not a folder"),
         (["secret", "set", "a", "b", "value"], "on standard input"),
-        (["restore", "nothing.db"], "nothing.db: No such file"),
+        (["restore", "a", "b", "c"], "one file"),
         (["demo", "."], "is not empty"),
     ],
 )

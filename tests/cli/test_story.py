@@ -5,10 +5,13 @@ The tests share one cluster and run in order.
 
 import json
 import shutil
+import zipfile
+from pathlib import Path
 
 import pytest
 import yaml
 
+from kubestrata.base.waiting import attempts
 from kubestrata.sandbox.plane import ControlPlane
 from tests.support.project import Site
 
@@ -119,10 +122,11 @@ def test_a_copy_with_the_state_plans_clean_and_one_without_is_told(site, tmp_pat
     copy.up("--only", "cluster")
     assert logs(copy) == {}
     (copy.root / ".kubestrata/passphrase.txt").unlink()
-    assert "passphrase is missing or wrong" in copy.run("plan", code=1).stderr
+    copy.env = {"XDG_STATE_HOME": str(tmp_path / "another-machine")}
+    assert "passphrase is missing or wrong" in copy.run("drift", code=1).output
     shutil.rmtree(copy.root / ".kubestrata")
     for command in (["plan"], ["up", "--yes"]):
-        assert "the state of sandbox-cluster is missing" in copy.run(*command, code=1).stderr
+        assert "`kubestrata restore sandbox FILE`" in copy.run(*command, code=1).stderr
 
 
 def test_a_failed_playbook_runs_again_even_after_the_file_was_reverted(site):
@@ -158,6 +162,11 @@ def test_plain_pulumi_upgrades_and_refuses_a_downgrade(site):
         in site.shell("pulumi", "up", "-yf", "-s", "sandbox-cluster").stdout
     )
     assert json.loads(client(site, "kubectl", "get", "--raw", "/version"))["gitVersion"] == "v1.34.3"
+    (backup,) = (site.root / ".kubestrata/sandbox/backups").iterdir()
+    assert "state/sandbox-apps.json.age" in zipfile.ZipFile(backup).namelist()
+    state = ".kubestrata/.pulumi/stacks/site/sandbox-cluster.json"
+    copies = list((site.root.parent / "state/kubestrata/copies").glob(f"*/{state}"))
+    assert any((site.root / state).read_bytes() in map(Path.read_bytes, copies) for _ in attempts(20, 0.1))
     file.write_text(file.read_text().replace("1.34.3", "1.33.4"))
     refused = site.shell("pulumi", "preview", "-s", "sandbox-cluster", code=1).output
     assert "1.34.3 to 1.33.4 is a downgrade" in refused

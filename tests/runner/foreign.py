@@ -19,7 +19,6 @@ def foreign_cluster(folder, worker="127.0.0.21", domain=""):
         rec.file["kubespray"]["group_vars"] = {"all": {"auto_renew_certificates": False}}
         rec.file["nodes"]["m1"]["host_vars"]["etcd_member_name"] = "etcd1"
         for name, host in rec.hosts.by_name.items():
-            (host.home / "kubernetes").mkdir()
             for file in ("kubelet.conf", "admin.conf"):
                 (host.home / "kubernetes" / file).write_text(rec.plane.kubeconfig)
             set_node(rec.kube, name + domain, "1.33.4")

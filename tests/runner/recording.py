@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
@@ -18,6 +19,9 @@ from tests.support.sshd import Hosts
 PLAYBOOKS = ("cluster.yml", "scale.yml", "upgrade-cluster.yml", "remove-node.yml", "reset.yml", "playbooks/facts.yml")
 PACED = ("Kubeadm | Upgrade first control plane node", "Uncordon node")
 KNOWN = "kubelet_max_pods: kube_apiserver_port kube_token bin_dir kube_config_dir etcd_data_dir kube_override_hostname"
+KNOWN += " etcd_cert_dir"
+KEYS = [f"kubernetes/ssl/{name}" for name in ("ca.key", "front-proxy-ca.crt", "front-proxy-ca.key", "sa.key", "sa.pub")]
+KEYS += ["etcd-ssl/ca.pem", "etcd-ssl/ca-key.pem"]
 CALL = """{{ {
   'playbook': recorded, 'version': kube_version, 'groups': groups, 'node': node | default(none),
   'wipe': reset_nodes | default(true), 'token': kube_token | default(none), 'serial': serial | default(none),
@@ -115,8 +119,16 @@ class Recorded:
 
     def add(self, name, address, *roles, **keys):
         host = self.hosts.add(name, address)
+        self.give_keys(host)
         self.file["nodes"] = {name: host.node(*roles, **keys)} | self.file["nodes"]
         return host
+
+    def give_keys(self, host):
+        """What a backup reads. Only the CA's certificate is real."""
+        for name in (*KEYS, "etc/etcd.env"):
+            (host.home / name).parent.mkdir(parents=True, exist_ok=True)
+            (host.home / name).write_text(f"stands for {name}")
+        shutil.copy(self.plane.folder / "ca.crt", host.home / "kubernetes/ssl")
 
     def save(self):
         self.site.write("clusters/rec.yaml", {"cluster": self.file})

@@ -6,12 +6,13 @@ import shutil
 import signal
 import subprocess
 import time
+import zipfile
 from pathlib import Path
 
 import psutil
 import pytest
 
-from kubestrata.runner.etcd import check_snapshot
+from kubestrata.backups import archive
 from tests.runner.recorder import set_node
 from tests.runner.recording import recorded_cluster
 
@@ -28,7 +29,6 @@ def rec(tmp_path_factory):
 
 def test_a_first_install_stops_at_a_host_that_runs_kubernetes_every_time(rec):
     host = rec.add("m1", "127.0.0.1", "control-plane", "etcd", "worker")
-    (host.home / "kubernetes").mkdir()
     (host.home / "kubernetes/kubelet.conf").touch()
     for _ in range(2):
         assert rec.up(code=1) == []
@@ -123,8 +123,11 @@ def test_a_budget_stops_only_a_drain_that_fails_and_no_cordon_is_left(rec):
     assert f"{held}. Unless its owner lifts it" in rec.said
     assert f"w1 could not be drained, and kubestrata's cordon is lifted.\n  {held}\n" in rec.said
     assert (rec.calls[0]["drain_retries"], rec.node("m1")["spec"].get("unschedulable")) == (0, None)
-    (snapshot,) = (rec.site.root / ".kubestrata/rec/backups").iterdir()
-    check_snapshot(snapshot)
+    (backup,) = (rec.site.root / ".kubestrata/rec/backups").iterdir()
+    assert [(each.name, each.read_bytes()) for each in (rec.hosts.by_name["m1"].home / "backups").iterdir()] == [
+        ("latest.zip", backup.read_bytes())
+    ]
+    assert "state/rec-cluster.json.age" in zipfile.ZipFile(backup).namelist()
     (rec.folder / "stuck-w1").unlink()
     rec.tell("idle")
     rec.kube.request("DELETE", f"{budgets}/db")
@@ -246,16 +249,37 @@ def test_refusals_hold_under_plain_pulumi(rec):
     rec.save()
 
 
-def test_a_backup_is_verified_and_restore_refuses_a_damaged_or_foreign_one(rec):
-    snapshot = Path(rec.site.run("backup").stdout.strip())
-    assert (snapshot.stat().st_mode & 0o777, b"/registry/minions/a1" in snapshot.read_bytes()) == (0o600, True)
-    authority = (rec.plane.folder / "ca.crt").read_bytes().strip()
-    check_snapshot(snapshot, authority)
+def test_a_backup_comes_through_the_bastion_and_restore_refuses_a_foreign_snapshot(rec, tmp_path):
+    (left := rec.hosts.by_name["m1"].home / "backups/latest.db").write_text("as 0.1.0 left it")
+    done = rec.site.run("backup")
+    file = Path(done.stdout.strip())
+    assert (file.stat().st_mode & 0o777, left.exists()) == (0o600, False)
+    assert "Keep a copy of that somewhere else" in done.stderr
+    backup = archive.read(file, [(rec.site.root / ".kubestrata/passphrase.txt").read_text()])
+    assert backup.files["keys/kubernetes/sa.key"] == b"stands for kubernetes/ssl/sa.key"
+    snapshot, authority = backup.snapshot_in(tmp_path), (rec.plane.folder / "ca.crt").read_bytes().strip()
+    assert (b"/registry/minions/a1" in snapshot.read_bytes(), b"/registry/" in file.read_bytes()) == (True, False)
     foreign = snapshot.read_bytes()[:-32].replace(authority, b"x" * len(authority))
     snapshot.write_bytes(foreign + hashlib.sha256(foreign).digest())
-    assert "another cluster" in rec.site.run("restore", "--yes", snapshot, code=1).stderr
-    snapshot.write_bytes(snapshot.read_bytes().replace(b"minions", b"onions!"))
-    assert "is damaged" in rec.site.run("restore", "--yes", snapshot, code=1).stderr
+    assert "another cluster than the one on m1" in rec.site.run("restore", "--yes", snapshot, code=1).stderr
+
+
+def test_ssh_passes_on_the_command_and_its_exit_code(rec):
+    done = rec.site.run("ssh", "rec", "w1", "pwd", "-P;", "exit", "7", code=7)
+    assert done.stdout == f"{rec.hosts.by_name['w1'].home.resolve()}\n"
+
+
+def test_a_reboot_stays_cordoned_until_the_kubelet_reports_and_is_not_repeated(rec):
+    boot = rec.hosts.by_name["w1"].home / "proc/sys/kernel/random/boot_id"
+    boot.parent.mkdir(parents=True)
+    boot.write_text("first")
+    rec.kube.patch("/api/v1/nodes/w1/status", {"status": {"nodeInfo": {"bootID": "first"}}})
+    rec.hosts.install("systemctl", f'#!/bin/sh\nprintf ", $*" >> {boot}\n')
+    assert "the kubelet of w1 has not reported" in rec.site.run("reboot", "rec", "w1", code=1).stderr
+    assert rec.node("w1")["spec"]["unschedulable"]
+    rec.kube.patch("/api/v1/nodes/w1/status", {"status": {"nodeInfo": {"bootID": "second"}}})
+    assert rec.site.run("reboot", "rec", "w1").stdout == "w1 is back.\n"
+    assert (boot.read_text(), rec.node("w1")["spec"].get("unschedulable")) == ("first, --no-block reboot", None)
 
 
 def test_only_reset_hosts_resets_and_only_our_machines(rec):

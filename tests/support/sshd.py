@@ -106,6 +106,7 @@ class Host:
             "kubestrata_root": str(self.home),
             "kube_config_dir": str(self.home / "kubernetes"),
             "etcd_data_dir": str(self.home / "etcd"),
+            "etcd_cert_dir": str(self.home / "etcd-ssl"),
             "bin_dir": str(self.hosts.folder / "bin"),
         }
         return {"roles": list(roles), "ip": self.address, "port": self.port, "host_vars": variables, **keys}
@@ -118,6 +119,8 @@ class Hosts:
         self.folder, self.by_name = folder, {}
         (folder / "bin").mkdir(parents=True)
         self.install("sudo", _SUDO)
+        for program in ("systemctl", "crictl", "apt-get"):  # this machine's own must never run
+            self.install(program, "#!/bin/sh\nexit 1\n")
         key = asyncssh.generate_private_key("ssh-ed25519")
         self.private_key = folder / "id_ed25519"
         self.private_key.write_bytes(key.export_private_key())

@@ -38,18 +38,18 @@ def account(case: Case) -> Iterator[str]:
     if case.missing:
         yield f"  The state of {' and '.join(map(case.session.spec.stack, case.missing))} comes from the backup."
     vms = [name for name in due.lost if sights[name].is_vanished and case.before.by_name[name].vm_id]
-    for who, what in (
-        (vms, "gets a new VM"),
-        ([name for name in due.lost if sights[name].has_traces], "what is left of Kubernetes there is wiped"),
-        (() if is_sandbox else due.lost, "is installed again, with the cluster's own keys"),
-        ([name for name, sight in sights.items() if sight.host_key], "has a new SSH host key, which is trusted"),
-        (due.rejoining, "its etcd does not work, and joins the others again"),
-        (due.gone, "is no longer in the file, and is taken out. Never start it again"),
-        (due.away, "does not answer, or never joined, and is left alone"),
-        (due.strangers if due.source else (), "is restarted"),
+    for what, who in (
+        ("Gets a new VM", vms),
+        ("Trusted with a new SSH host key", [name for name, sight in sights.items() if sight.host_key]),
+        ("Wiped of what is left of Kubernetes", [name for name in due.lost if sights[name].has_traces]),
+        ("Installed again, with the cluster's own keys", () if is_sandbox else due.lost),
+        ("Joins etcd again, with no data", due.rejoining),
+        ("Taken out, as the file says, and never to be started again", due.gone),
+        ("Left alone, as it does not answer or never joined", due.away),
+        ("Restarted", due.strangers),
     ):
         if who:
-            yield f"  {listed(who, 50)}: {what}."
+            yield f"  {what}: {listed(who, 50)}."
     if due.source == "backup":
         yield "  Every object in the cluster is rolled back to the backup. What was made or changed since is lost."
     elif due.source:

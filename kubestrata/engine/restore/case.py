@@ -10,6 +10,7 @@ from kubestrata.backend.environment import project_settings
 from kubestrata.backend.stored import StateMissing
 from kubestrata.backups.archive import Backup
 from kubestrata.base.console import say
+from kubestrata.base.data import listed
 from kubestrata.base.errors import KubestrataError, Refused
 from kubestrata.base.secrets import Secrets
 from kubestrata.base.state import Snapshot
@@ -61,11 +62,8 @@ def examine(session: Session, backup: Backup) -> Case:
     cluster = saved["cluster"] or Snapshot.of(backed_up_state(session, backup, "cluster") or {})
     if not cluster:
         raise Refused(f"the state of {spec.name} is lost, and this backup has none. Bring it back, or use another.")
-    last, state, earlier = (
-        Job.from_state(spec.name, cluster),
-        job.applied_state(session.project, cluster),
-        Restoration.read(cluster),
-    )
+    last, state = Job.from_state(spec.name, cluster), job.applied_state(session.project, cluster)
+    earlier = Restoration.read(saved["cluster"])
     found = job.last_outputs(cluster).get("cluster_id")
     if not state.installed or (backup.about and found != backup.about.cluster_id):
         raise Refused(
@@ -94,7 +92,10 @@ def examine(session: Session, backup: Backup) -> Case:
     due = judge(
         state, sights, declared.by_name, earlier=earlier, revision=revision, is_state_lost=was_lost or bool(missing)
     )
-    due = _with_consequences(Situation(session.project, spec, secrets, cluster, Unheard(), True), backup, state, due)
+    ctx = Situation(session.project, spec, secrets, cluster, Unheard(), is_preview=True)
+    if due.touches_machines and not state.sandbox:
+        state = _as_it_runs(ctx, state, sights, due, is_dated="cluster" in missing)
+    due = _with_consequences(ctx, backup, state, due)
     host_keys |= {name: sight.host_key for name, sight in sights.items() if sight.host_key}
     return Case(
         session, backup, Job(last.record, host_keys, last.cluster_id), secrets, state, sights, due, earlier, missing
@@ -167,6 +168,21 @@ def _foreign(backup: Backup, sights: dict[str, Sight]) -> Iterator[str]:
                 return
 
 
+def _as_it_runs(
+    ctx: Situation, state: ClusterState, sights: dict[str, Sight], due: Restoration, *, is_dated: bool
+) -> ClusterState:
+    """kubespray puts its settings on the survivors too, and the file may know those better than a backup does."""
+    running = {sights[each.name].version for each in state.members if each.name not in due.lost} - {None}
+    if is_dated and running == {ctx.spec.cluster.kubernetes_version}:
+        state = rebuild.with_settings(state, desired_state(ctx, ctx.spec.nodes, state))
+    if due.rebuilds and running - {state.version} and "upgrade" not in state.unfinished:
+        raise Refused(
+            f"the machines that are left run Kubernetes {listed(sorted(map(str, running)))}, and a rebuild would put "
+            f"{state.version} on them. Make the file and the state agree with them first, or use a later backup."
+        )
+    return state
+
+
 def _without_the_gone(state: ClusterState, due: Restoration) -> ClusterState:
     gone = [each for each in state.members if each.name in due.gone]
     marks = {mark for mark in state.unfinished if (*mark.split(":"), "")[1] not in due.gone}
@@ -181,7 +197,7 @@ def _with_consequences(ctx: Situation, backup: Backup, before: ClusterState, due
         raise Refused(
             "no etcd machine is left, and a bare snapshot lacks the keys that a rebuild needs. Use a backup (.zip)."
         )
-    if (due.lost or due.rejoining) and not state.sandbox:
+    if due.rebuilds and not state.sandbox:
         after = rebuild.rebuild(state, desired_state(ctx, ctx.spec.nodes, state), due).target
     old = backup.about.state if backup.about and due.source == "backup" else before
     reasons = [*rebuild.loses_its_address(before, after), *(rebuild.misfits(old, after) if due.source else ())]

@@ -37,32 +37,36 @@ _IN_THE_CLUSTER = ("kubernetes:", "kubestrata:", "pulumi:")
 class Work:
     case: Case
     due: Restoration
-    found: Backup | None = None
-    """What the cluster held when this restore began."""
 
     def run(self) -> None:
-        case, seen = self.case, max((sight.revision or 0 for sight in self.case.sights.values()), default=0)
+        case = self.case
         with self._live(case.job, case.state) as live:
             self._save_what_is_there(live)
             self._begin()
             if case.state.sandbox:
-                if self.due.source:
-                    seen = self.found.about.revision if self.found and self.found.about else 0
-                    self._put_data(lambda data: mending.put_into_sandbox(live, data, seen))
-                return self._end()
-            Mender(live, self.due).make_room(case.sights)
-            if self.due.source and not self.due.is_afresh:
-                self._put_data(lambda data: Mender(live, self.due).put_data(data, seen))
-                Mender(live, self.due).await_etcd()
-        if self.due.lost or self.due.rejoining:
+                self._put_data(lambda data: mending.put_into_sandbox(live, data, self.due.seen))
+            else:
+                Mender(live, self.due).make_room(case.sights)
+                if self.due.source and not self.due.is_afresh:
+                    self._put_data(Mender(live, self.due).put_data)
+                    Mender(live, self.due).await_etcd()
+        if not case.state.sandbox and (case.due.touches_machines or case.earlier):
+            self._rebuild()
+            self._finish()
+        self._end()
+
+    def _rebuild(self) -> None:
+        if self.due.rebuilds:
             say(f"{self._name('cluster')}:")
-            case.session.stack("cluster").up(variables={REBUILD_VARIABLE: str(self._with_keys().absolute())})
+            with_keys = self._saved_file or self.case.backup.file
+            self.case.session.stack("cluster").up(variables={REBUILD_VARIABLE: str(with_keys.absolute())})
             self._note(lost=(), rejoining=())
-        saved = case.session.stack("cluster").snapshot()
-        state = job.applied_state(case.session.project, saved)
-        with self._live(Job.from_state(case.session.spec.name, saved), state) as live:
-            if self.due.source:
-                self._put_data(lambda data: Mender(live, self.due).put_data(data, seen))
+
+    def _finish(self) -> None:
+        session = self.case.session
+        saved = session.stack("cluster").snapshot()
+        with self._live(Job.from_state(session.spec.name, saved), job.applied_state(session.project, saved)) as live:
+            self._put_data(Mender(live, self.due).put_data)
             try:
                 Mender(live, self.due).check()
             except KubestrataError as error:
@@ -71,7 +75,6 @@ class Work:
                 raise KubestrataError(
                     f"the restore is over, but {problem}\nSee `kubestrata status`. Another `restore` would begin anew."
                 ) from None
-        return self._end()
 
     def _name(self, layer: Layer) -> str:
         return self.case.session.spec.stack(layer)
@@ -90,7 +93,7 @@ class Work:
         source = survivor(case.before, case.sights, case.earlier or Restoration())
         is_done = bool(case.earlier and case.earlier.source and due.saved)
         is_there = bool(source) or (case.state.sandbox and not due.lost)
-        if is_done or not is_there or not (due.source or due.lost or due.rejoining or due.gone):
+        if is_done or not is_there or not due.touches_machines:
             return
         answering = [each for each in case.before.members if not case.sights[each.name].silence]
         try:
@@ -110,16 +113,13 @@ class Work:
         if due.source == "backup" and case.backup.about:
             _require_same_encryption(case.backup, taken)
         say(f"What the cluster holds now is saved in {folder.where(name)}.")
-        self.due, self.found = due.but(saved=name), taken
+        self.due = due.but(saved=name, seen=max(due.seen, taken.about.revision))
 
     @property
     def _saved_file(self) -> Path | None:
         session = self.case.session
         file = local_folder(session.project, session.spec.name).path / self.due.saved
         return file if file.is_file() else None
-
-    def _with_keys(self) -> Path:
-        return self._saved_file or self.case.backup.file
 
     def _begin(self) -> None:
         case, session = self.case, self.case.session
@@ -152,7 +152,10 @@ class Work:
             _overwrite(deployment, backed_up_state(self.case.session, self.case.backup, "apps"))
 
     def _put_data(self, put: Callable[[Backup], None]) -> None:
+        """Does nothing if no data is due."""
         case, is_rollback = self.case, self.due.source == "backup"
+        if not self.due.source:
+            return
         if is_rollback:
             put(case.backup)
         elif file := self._saved_file:
