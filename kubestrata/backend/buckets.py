@@ -13,9 +13,18 @@ def prefix_of(url: SplitResult) -> str:
 
 
 @contextlib.contextmanager
-def client_for(url: SplitResult, failure: str, way_out: str = "") -> Iterator[Any]:
-    """`failure` begins the message for any error of the server or the connection."""
-    from botocore import config, exceptions, session
+def explained(failure: str, way_out: str = "") -> Iterator[None]:
+    """`failure` begins the message for any error of the login, the connection or the server."""
+    from botocore import exceptions
+
+    try:
+        yield
+    except (exceptions.BotoCoreError, exceptions.ClientError) as error:
+        raise Unreachable(f"{failure}: {error}{way_out and f'. {way_out}'}") from None
+
+
+def client_for(url: SplitResult) -> Any:
+    from botocore import config, session
 
     options = dict(parse_qsl(url.query))
 
@@ -34,8 +43,8 @@ def client_for(url: SplitResult, failure: str, way_out: str = "") -> Iterator[An
         response_checksum_validation="when_required",
     )
     try:
-        yield session.Session(profile=options.get("profile")).create_client(
+        return session.Session(profile=options.get("profile")).create_client(
             "s3", options.get("region"), endpoint_url=endpoint, config=settings
         )
-    except (exceptions.BotoCoreError, exceptions.ClientError) as error:
-        raise Unreachable(f"{failure}: {error}{way_out and f'. {way_out}'}") from None
+    except ValueError as error:
+        raise Unreachable(f"s3://{url.hostname}: {error}. Correct it in the bucket's URL.") from None

@@ -45,7 +45,8 @@ def _files(folder: Path) -> Iterator[bytes]:
 
 
 def _in_bucket(url: SplitResult, folder: str) -> Iterator[bytes]:
-    with buckets.client_for(url, f"the locks in s3://{url.hostname} cannot be read") as client:
+    with buckets.explained(f"the locks in s3://{url.hostname} cannot be read"):
+        client = buckets.client_for(url)
         listed = client.list_objects_v2(Bucket=url.hostname, Prefix=f"{buckets.prefix_of(url)}{folder}/")
         for each in listed.get("Contents", ()):
             try:

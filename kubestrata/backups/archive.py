@@ -140,11 +140,14 @@ def _opened(file: Path, passphrases: Sequence[str], name: str) -> Backup:
 
 def _unlocked(locked: bytes, passphrases: Sequence[str], name: str) -> Any:
     for passphrase in passphrases:
-        with contextlib.suppress(pyrage.DecryptError):
+        try:
             return pyrage.x25519.Identity.from_str(pyrage.passphrase.decrypt(locked, passphrase).decode().strip())
+        except pyrage.DecryptError as error:
+            if "work parameter" in str(error):  # age fits that to the speed of the machine that encrypts
+                raise KubestrataError(f"this machine is too slow or too busy to unlock {name}. Try another.") from None
     raise KubestrataError(
-        f"the passphrase does not open {name}. Put the one that the project had when the backup was taken in "
-        "PULUMI_CONFIG_PASSPHRASE."
+        f"the passphrase does not open {name}. Check PULUMI_CONFIG_PASSPHRASE. If the project had another one when the "
+        "backup was taken, put that in .kubestrata/backup-passphrase.txt."
     )
 
 

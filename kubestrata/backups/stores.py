@@ -7,6 +7,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import SplitResult, urlsplit
@@ -66,9 +67,14 @@ class Bucket:
     def where(self, name: str = "") -> str:
         return f"s3://{self.url.hostname}/{buckets.prefix_of(self.url)}{name}"
 
-    def _client(self, verb: str, name: str = "") -> contextlib.AbstractContextManager[Any]:
-        way_out = "Check cluster.backup.to and the AWS_ variables."
-        return buckets.client_for(self.url, f"{self.where(name)} cannot be {verb}", way_out)
+    @cached_property
+    def _session(self) -> Any:
+        return buckets.client_for(self.url)
+
+    @contextlib.contextmanager
+    def _client(self, verb: str, name: str = "") -> Iterator[Any]:
+        with buckets.explained(f"{self.where(name)} cannot be {verb}", "Check the URL and the AWS_ variables."):
+            yield self._session
 
     def _key(self, name: str) -> dict[str, Any]:
         return {"Bucket": self.url.hostname, "Key": buckets.prefix_of(self.url) + name}

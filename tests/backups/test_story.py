@@ -30,7 +30,7 @@ def site(tmp_path_factory, s3):
     site.file["cluster"] |= {"backup": {"to": s3.backend("story"), "every": "1h"}}
     site.file["cluster"]["kubespray"] = {"extra_vars": {"ansible_timeout": "${secret.timeout}"}}
     kept = thing("Secret", "kept", "team-a", stringData={"word": "marker-of-the-secret"})
-    site.file["apps"] = {"namespaces": {"team-a": {}}, "manifests": [kept]}
+    site.file["apps"] = {"namespaces": {"team-a": {}}, "manifests": {"kept": {"objects": [kept]}}}
     site.write("clusters/sandbox.yaml", site.file)
     site.run("secret", "set", "timeout", stdin="17")
     try:
@@ -69,7 +69,9 @@ def test_the_scheduled_check_takes_the_backup_that_drift_misses(site, s3):
 def test_a_wrong_passphrase_and_damage_are_refused_before_anything_is_touched(site, s3, tmp_path):
     before, whole = states(site), s3.read(site.backup.removeprefix("s3://state/"))
     wrong = Site(site.root, site.env | {"PULUMI_CONFIG_PASSPHRASE": "wrong"})
+    (passphrase := site.root / ".kubestrata/passphrase.txt").rename(tmp_path / "aside")
     assert "the passphrase does not open" in wrong.run("restore", site.backup, "--yes", code=1).stderr
+    (tmp_path / "aside").rename(passphrase)
     (tmp_path / "cut.zip").write_bytes(whole[:-100])
     assert "cut.zip is damaged" in site.run("restore", tmp_path / "cut.zip", "--yes", code=1).stderr
     site.write("clusters/other.yaml", site.file)

@@ -50,6 +50,9 @@ class Keepsakes:
         with self.bed.with_firmware():
             return self.timed(what, "restore", "lab", self.backup, "--yes")
 
+    def compare_with_the_install(self):
+        print(f"that is {self.seconds / float((self.bed.workdir / 'install-seconds').read_text()):.2f} first installs")
+
     def lose_the_state(self):
         """Leaves what the repository has, and the passphrase in a variable."""
         shutil.rmtree(self.lab.root / ".kubestrata")

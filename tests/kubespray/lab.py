@@ -81,7 +81,9 @@ class Lab(Site):
         logs = self.root / ".kubestrata/lab/logs"
         before, start = set(logs.glob("*")), time.monotonic()
         self.said = self.up(*arguments).stderr
-        print(f"\n{what}: {time.monotonic() - start:.0f} s")
+        print(f"\n{what}: {(seconds := time.monotonic() - start):.0f} s")
+        if "install Kubernetes" in self.said:
+            (self.root.parent / "install-seconds").write_text(str(seconds))
         for log in sorted(set(logs.glob("*")) - before, key=lambda path: path.stat().st_mtime):
             if re.search(r"Z-(cluster|scale|upgrade-cluster|remove-node)\.log", log.name):
                 for recap in re.findall(r"^\S+ +: ok=.*", log.read_text(), re.MULTILINE):

@@ -4,7 +4,6 @@ The cluster has no stable API address, which makes the loss of its first node th
 """
 
 import json
-import time
 
 import pytest
 
@@ -50,9 +49,7 @@ def test_install(bed, lab):
     document["cluster"]["ssh"] = {"user": "ops"}
     document["cluster"]["kubespray"]["group_vars"] = {"k8s_cluster": {"kube_encrypt_secret_data": True}}
     lab.write("clusters/lab.yaml", document)
-    start = time.monotonic()
     assert lab.apply("first install") == ["cluster.yml"]
-    (bed.workdir / "install-seconds").write_text(str(time.monotonic() - start))
     bed.smoke(bed.hosts)
 
 
@@ -69,7 +66,7 @@ def test_every_machine_and_the_state_are_lost(bed, kept):
     kept.lose_the_state()
     assert "every machine and the state are lost" in kept.restore("everything is lost")
     kept.put_the_passphrase_back()
-    print(f"that is {kept.seconds / float((bed.workdir / 'install-seconds').read_text()):.2f} first installs")
+    kept.compare_with_the_install()
     kept.check(bed.hosts)
 
 

@@ -13,6 +13,7 @@ import pytest
 
 from kubestrata.proxmox.placement import ZONE_LABEL
 from kubestrata.toolchain import makers_plugin
+from tests.kubespray.keepsakes import Keepsakes
 from tests.kubespray.lab import Lab, kubectl, lab_file, ready_hello_pods, ready_nodes, versions
 from tests.proxmox.simulator import Simulator, serve
 from tests.proxmox.simulator.config import nic_options, parse
@@ -162,6 +163,36 @@ def test_one_up_goes_from_no_vm_to_ready_pods(bed, declare):
     assert ready_hello_pods(bed.host(1)) == "2"
     assert kubectl(bed.host(1), f"get nodes -l {ZONE_LABEL}=pve2 -o name").split() == ["node/worker-1"]
     assert lab.changes() == {}
+
+
+def vanish(bed, pve, *numbers):
+    for n in numbers:
+        del pve.guests[200 + n]
+        bed.host(n).wipe()
+
+
+def test_restore_makes_every_vm_again_without_the_state(bed, pve, declare):
+    kept = Keepsakes(bed, declare())
+    kept.make(bed.host(1))
+    vanish(bed, pve, 1, 2)
+    kept.lose_the_state()
+    assert "Gets a new VM: cp-1, worker-1." in kept.restore("every VM and the state are lost")
+    kept.put_the_passphrase_back()
+    kept.compare_with_the_install()
+    kept.check(bed.hosts)
+
+
+def test_a_workers_pods_run_on_while_its_only_control_plane_is_made_again(bed, pve, declare):
+    def processes():
+        return bed.host(2).run("pgrep -x httpd")
+
+    kept = Keepsakes(bed, declare())
+    kept.make(bed.host(1))
+    before = processes()
+    vanish(bed, pve, 1)
+    assert "every etcd machine is lost" in kept.restore("the only control plane is lost")
+    assert processes() == before
+    kept.check(bed.hosts)
 
 
 def test_more_memory_restarts_the_drained_node(bed, pve, declare):

@@ -1,7 +1,6 @@
 """Carries a restore out. The state says at each point what is left, so that another run can take it from there."""
 
 import contextlib
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -192,8 +191,9 @@ class Work:
 
 
 def _overwrite(deployment: Deployment, other: Deployment | None) -> None:
+    """The backup's secrets are in the clear, and Pulumi encrypts them as the stack does today."""
     assert other
-    deployment.update(json.loads(json.dumps(other)))
+    deployment.update(other | {key: deployment[key] for key in ("secrets_providers",) if deployment.get(key)})
     deployment.pop("pending_operations", None)
 
 
