@@ -149,8 +149,8 @@ class Surveyor:
         if record and not renewed:
             raise Refused(
                 f"{node.name} (VM {record.vm_id}) has vanished from Proxmox, and a blank clone would not be that node. "
-                f"Restore it from a backup, remove the node, or ask for a new one with generation: "
-                f"{record.generation + 1}."
+                "Restore it from Proxmox's backup or with `kubestrata restore`, remove the node, or ask for a new one "
+                f"with generation: {record.generation + 1}."
             )
         return machine
 
