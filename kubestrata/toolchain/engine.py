@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kubestrata.base.console import say
 from kubestrata.base.errors import ToolError
-from kubestrata.toolchain import cache, conda, gobuild, makers, on_path, pins, pulumi_home, tools
+from kubestrata.toolchain import cache, conda, gobuild, interpreter, makers, on_path, pins, pulumi_home, tools
 from kubestrata.toolchain import plugins as resource_plugins
 from kubestrata.toolchain.download import install_release
 from kubestrata.toolchain.host import this_host
@@ -40,7 +40,7 @@ def engine_environment(plugins: Iterable[str]) -> dict[str, str]:
         "PULUMI_HOME": str(home),
         pulumi_home.USERS_VARIABLE: str(pulumi_home.users()),
         "PULUMI_CREDENTIALS_PATH": os.environ.get("PULUMI_CREDENTIALS_PATH") or str(pulumi_home.users()),
-        "PULUMI_PYTHON_CMD": sys.executable,
+        "PULUMI_PYTHON_CMD": str(interpreter.launcher()),
         "PULUMI_SKIP_UPDATE_CHECK": "true",
     }
     if not allowed("maker"):

@@ -2,12 +2,13 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
 
 from kubestrata.base.errors import ToolError
-from kubestrata.toolchain import engine_environment, ensure, makers_plugin, pins
+from kubestrata.toolchain import engine_environment, ensure, interpreter, makers_plugin, pins
 from kubestrata.toolchain.plugins import sdk_version
 
 HOST_FILES = ("pulumi-language-python", "pulumi-language-python-exec", "pulumi-resource-pulumi-python")
@@ -163,3 +164,23 @@ def test_mistakes_are_named(laptop, monkeypatch):
     monkeypatch.setenv("KUBESTRATA_COMMAND_PLUGIN", "ours")
     with pytest.raises(ToolError, match="Set it to 'builtin'"):
         engine_environment(["command"])
+
+
+def test_pythons_packages_are_listed_once_until_one_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBESTRATA_CACHE", str(tmp_path / "cache"))
+    python, packages = tmp_path / "a python", tmp_path / "site-packages"
+    python.write_text(f'#!/bin/sh\necho >> {tmp_path}/calls\nls {packages} && echo "$@"\n')
+    python.chmod(0o755)
+    packages.mkdir()
+    os.utime(packages, (0, 0))
+    monkeypatch.setattr(sys, "executable", str(python))
+    monkeypatch.setattr(sysconfig, "get_path", lambda _: str(packages))
+
+    def ask(*words):
+        return subprocess.run([interpreter.launcher(), *words], capture_output=True, text=True, check=True).stdout
+
+    assert [ask("-m", "pip", "list", "-v") for _ in range(2)] == ["-m pip list -v\n"] * 2
+    assert (tmp_path / "calls").read_text() == "\n"
+    (packages / "new").touch()
+    assert ask("-m", "pip", "list", "-v") == "new\n-m pip list -v\n"
+    assert ask("program.py") == "new\nprogram.py\n"
