@@ -1,5 +1,8 @@
 name: kubestrata
 description: Self-hosted Kubernetes from Proxmox VMs to Helm releases
-runtime: python
+runtime:
+  name: python
+  options:
+    toolchain: pip
 options:
   refresh: always

@@ -1,5 +1,5 @@
 """The Pulumi program. The stack's name, <cluster>-cluster or <cluster>-apps, picks what it declares."""
 
-import stacks
+from kubestrata.program import run
 
-stacks.run()
+run()

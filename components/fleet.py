@@ -8,8 +8,8 @@ from typing import Any
 import pulumi
 import pulumi_proxmoxve as proxmoxve
 
-from components.hooks import hook
-from components.images import Images
+from kubestrata.components.images import Images
+from kubestrata.components.place import Place
 from kubestrata.proxmox import preparation
 from kubestrata.proxmox.adoption import disk_changes
 from kubestrata.proxmox.api import ProxmoxApi
@@ -29,18 +29,19 @@ class Fleet:
         self,
         ctx: Situation,
         survey: VmSurvey,
-        parent: pulumi.Resource,
+        place: Place,
         resources: dict[str, pulumi.Resource],
         gate: pulumi.ResourceHook,
+        provider: pulumi.ProviderResource | None,
     ) -> None:
-        """Each VM and image is added to `resources`."""
+        """Each VM and image is added to `resources`. `provider` is the program's own, if it has one."""
         proxmox = ctx.spec.cluster.proxmox
         assert proxmox
-        self._ctx, self._parent, self._resources, self._gate = ctx, parent, resources, gate
+        self._ctx, self._place, self._resources, self._gate, parent = ctx, place, resources, gate, place.component
         self._lanes = proxmox.parallel_clones
         self._created: dict[str, list[pulumi.Resource]] = defaultdict(list)
-        self.provider = proxmoxve.Provider(
-            "proxmox",
+        self.provider = provider or proxmoxve.Provider(
+            place.name("proxmox"),
             endpoint=proxmox.endpoint,
             insecure=proxmox.insecure,
             # The plugin reads the variable by itself, which keeps the token out of state altogether.
@@ -52,8 +53,8 @@ class Fleet:
         if OWNER in ctx.saved or not all(machine.adoption for machine in survey.machines.values()):
             # The engine makes up the provider's id, and has saved it here before the first clone starts.
             options = pulumi.ResourceOptions(parent=parent, ignore_changes=["input"])
-            self._owner = pulumi.Stash(OWNER, input=self.provider.id, opts=options).output
-        self._images = Images(ctx, parent, self.provider, resources)
+            self._owner = place.stash(OWNER, self.provider.id, options).output
+        self._images = Images(ctx, place, self.provider, resources)
 
     def add(self, machine: Machine, *, held: bool) -> None:
         name = machine.node.name
@@ -81,8 +82,8 @@ class Fleet:
     def _holder(self, machine: Machine) -> tuple[pulumi.ComponentResource, pulumi.ResourceOptions]:
         holder = pulumi.ComponentResource(
             "kubestrata:cluster:Machine",
-            f"machine/{machine.node.name}",
-            opts=pulumi.ResourceOptions(parent=self._parent),
+            self._place.name(f"machine/{machine.node.name}"),
+            opts=pulumi.ResourceOptions(parent=self._place.component),
         )
         # Any unplanned replacement must create before it deletes, so the hook sees it before any harm is done.
         return holder, pulumi.ResourceOptions(
@@ -93,7 +94,8 @@ class Fleet:
         assert machine.live
         was_adopted = machine.adoption or (machine.record and machine.record.adoption)
         options.ignore_changes = every_argument(machine.live, but) if was_adopted or but else ["*"]
-        return proxmoxve.VmLegacy(f"vm/{machine.node.name}", node_name=machine.live.guest.host, opts=options, **but)
+        name = self._place.name(f"vm/{machine.node.name}")
+        return proxmoxve.VmLegacy(name, node_name=machine.live.guest.host, opts=options, **but)
 
     def _declare(self, machine: Machine, options: pulumi.ResourceOptions) -> pulumi.CustomResource:
         source, node = machine.source, machine.node
@@ -117,7 +119,8 @@ class Fleet:
         if machine.is_untouched:
             return self._as_it_is(machine, options, network_devices=inputs["network_devices"])
         options.ignore_changes = ignored_changes(machine, inputs)
-        vm = proxmoxve.VmLegacy(f"vm/{node.name}", opts=options, **(inputs if machine.staying else at_creation(inputs)))
+        inputs = inputs if machine.staying else at_creation(inputs)
+        vm = proxmoxve.VmLegacy(self._place.name(f"vm/{node.name}"), opts=options, **inputs)
         queue.append(vm)
         return vm
 
@@ -137,15 +140,15 @@ class Fleet:
                 write = self._hook(step, machine)
                 options.hooks = pulumi.ResourceHookBinding(before_create=[write], before_update=[write])
                 last = {"number": last.get("number", 0) + 1, **changes}
-            stashes += [pulumi.Stash(address, input=last, opts=options)] if last else []
+            stashes += [self._place.stash(address, last, options)] if last else []
         return stashes
 
     def _hook(self, step: Step, machine: Machine) -> pulumi.ResourceHook:
-        def call(_: pulumi.ResourceHookArgs) -> None:
+        def call(*_: object) -> None:
             with ProxmoxApi.of(self._ctx.spec, self._ctx.secrets) as api:
                 step(api, machine)
 
-        return hook(f"{step.__name__}/{machine.node.name}", call)
+        return self._place.hook(f"{step.__name__}/{machine.node.name}", call)
 
     def _hooks(self, machine: Machine) -> pulumi.ResourceHookBinding:
         for slot, size in machine.early_growth.items():

@@ -2,19 +2,21 @@
 
 import pulumi
 
-from components.hooks import hook
 from kubestrata.base.state import DELETION_HOOK
+from kubestrata.components.place import Place
 from kubestrata.updates.deletions import Deletions
 from kubestrata.updates.steps import Steps
 
 
 class Guards:
-    def __init__(self, steps: Steps) -> None:
+    def __init__(self, place: Place, steps: Steps) -> None:
         self._steps, self.deletions = steps, Deletions(steps)
-        self._creation = hook("check-owner", lambda step: steps.before_create(step.name, step.new_inputs or {}))
-        self._update = hook("note-update", lambda step: steps.before_update(step.name))
-        self.deletion = hook(
-            DELETION_HOOK, lambda step: self.deletions.before(step.urn, step.old_outputs or {}), in_preview=True
+        self._creation = place.hook("check-owner", lambda name, step: steps.before_create(name, step.new_inputs or {}))
+        self._update = place.hook("note-update", lambda name, _: steps.before_update(name))
+        self.deletion = place.hook(
+            DELETION_HOOK,
+            lambda name, step: self.deletions.before(name, step.urn, step.old_outputs or {}),
+            in_preview=True,
         )
 
     def of(self, address: str) -> pulumi.ResourceHookBinding:

@@ -3,6 +3,7 @@
 import pulumi
 from pulumi_proxmoxve import download
 
+from kubestrata.components.place import Place
 from kubestrata.proxmox.sources import Download
 from kubestrata.spec.vms.keys import Image
 from kubestrata.updates.situation import Situation
@@ -14,15 +15,17 @@ class Images:
     def __init__(
         self,
         ctx: Situation,
-        parent: pulumi.Resource,
+        place: Place,
         provider: pulumi.ProviderResource,
         made: dict[str, pulumi.Resource],
     ) -> None:
-        self._cluster, self._made = ctx.spec.name, made
-        self._options = pulumi.ResourceOptions(parent=parent, provider=provider, ignore_changes=["url", "fileName"])
+        self._cluster, self._place, self._made = ctx.spec.name, place, made
+        self._options = pulumi.ResourceOptions(
+            parent=place.component, provider=provider, ignore_changes=["url", "fileName"]
+        )
         self._files: dict[str, dict[str, download.File]] = {}
         declared = {_file_key(node.vm.image): node.vm.image for node in ctx.spec.nodes if node.vm and node.vm.image}
-        for host, _, key in (place.partition("/") for place in ctx.saved.of_kind("image")):
+        for host, _, key in (each.partition("/") for each in ctx.saved.of_kind("image")):
             if key in declared:
                 self._declare(declared[key], host)
 
@@ -36,7 +39,7 @@ class Images:
         # Proxmox takes the format from the name, and the usual .img of a cloud image is qcow2.
         suffix = next((known for known in ("raw", "vmdk") if image.url.endswith(f".{known}")), "qcow2")
         file = download.File(
-            address,
+            self._place.name(address),
             node_name=host,
             datastore_id=image.storage,
             content_type="import",

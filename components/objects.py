@@ -6,23 +6,24 @@ from collections.abc import Sequence
 import pulumi
 import pulumi_kubernetes as kubernetes
 
-from components.guards import Guards
 from kubestrata.apps.patches import ORIGINALS
 from kubestrata.apps.replacement import UNTRIED
 from kubestrata.base import sdk
-from kubestrata.drift.applied import HOLDER
+from kubestrata.components.guards import Guards
+from kubestrata.components.place import Place
 from kubestrata.kube.fields import FieldDifference
 from kubestrata.spec.declare.model import Item
 from kubestrata.spec.declare.values import merge
 from kubestrata.updates.steps import Steps
 
 
-def kubernetes_provider(kubeconfig: pulumi.Output[str], identity: str, record: pulumi.Resource) -> kubernetes.Provider:
+def kubernetes_provider(
+    place: Place, kubeconfig: pulumi.Output[str], identity: str | None, after: Sequence[pulumi.Resource]
+) -> kubernetes.Provider:
     # The SDK would copy these into the inputs. The plugin reads them too, for any setting that is left out below.
-    for name in [name for name in os.environ if name.startswith("PULUMI_K8S_")]:
-        del os.environ[name]
-    return kubernetes.Provider(
-        "cluster",
+    ambient = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("PULUMI_K8S_")}
+    provider = kubernetes.Provider(
+        place.name("cluster"),
         kubeconfig=kubeconfig,
         cluster_identifier=identity,
         namespace="default",
@@ -35,23 +36,21 @@ def kubernetes_provider(kubeconfig: pulumi.Output[str], identity: str, record: p
         upsert_existing_objects=True,
         helm_release_settings=kubernetes.HelmReleaseSettingsArgs(driver="secret"),
         kube_client_settings=kubernetes.KubeClientSettingsArgs(qps=500, burst=1000),
-        opts=pulumi.ResourceOptions(depends_on=[record]),
+        opts=pulumi.ResourceOptions(parent=place.top, depends_on=list(after)),
     )
+    os.environ.update(ambient)
+    return provider
 
 
-class Objects(pulumi.ComponentResource):
-    """The parent of every object. A parent is part of a URN, which must not depend on the section of the file."""
+class Objects:
+    """Every object has one parent. A parent is part of a URN, which must not depend on the section of the file."""
 
-    def __init__(self, steps: Steps, guards: Guards, provider: pulumi.ProviderResource) -> None:
-        """Leaves registering the outputs to the stack, which does it once the changes are read back."""
-        super().__init__("kubestrata:apps:Objects", HOLDER)
-        self._steps, self._guards, self._kubernetes = steps, guards, provider
+    def __init__(self, place: Place, steps: Steps, guards: Guards, provider: pulumi.ProviderResource) -> None:
+        self._place, self._steps, self._guards, self._kubernetes = place, steps, guards, provider
         originals = steps.update.changes.originals
         # What patches are about to overwrite is saved before they do.
         is_needed = originals.records or ORIGINALS in steps.update.ctx.saved
-        self._originals = (
-            [pulumi.Stash(ORIGINALS, input=pulumi.Output.secret(originals.as_saved()))] if is_needed else []
-        )
+        self._originals = [place.stash(ORIGINALS, pulumi.Output.secret(originals.as_saved()))] if is_needed else []
 
     def add(self, item: Item, after: Sequence[pulumi.Resource]) -> pulumi.CustomResource:
         update, entry = self._steps.update, self._steps.entries.get(item.address)
@@ -61,7 +60,7 @@ class Objects(pulumi.ComponentResource):
         body = body | {field: pulumi.Output.secret(body[field]) for field in hidden if field in body}
         before, left_alone = update.ctx.saved.get(item.address), update.changes.objects.left_alone.get(item.address, ())
         options = pulumi.ResourceOptions(
-            parent=self,
+            parent=self._place.component,
             provider=self._kubernetes,
             depends_on=[*after, *(self._originals if item.patch else ())],
             # A new apiVersion is a new type to Pulumi, and would otherwise delete the object.
@@ -73,7 +72,7 @@ class Objects(pulumi.ComponentResource):
             additional_secret_outputs=hidden,
             hooks=self._guards.of(item.address),
         )
-        return pulumi.CustomResource(item.token, item.address, body, options)
+        return pulumi.CustomResource(item.token, self._place.name(item.address), body, options)
 
 
 def _property_path(each: FieldDifference) -> str:

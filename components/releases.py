@@ -8,25 +8,22 @@ from collections.abc import Sequence
 
 import pulumi
 
-from components.guards import Guards
-from components.hooks import hook
 from kubestrata.apps.saved import PROVIDERS_RELEASE, SavedRelease
+from kubestrata.components.guards import Guards
+from kubestrata.components.place import Place
 from kubestrata.spec.declare.model import HelmRelease
 from kubestrata.updates.steps import Steps
 
 
 class Releases(pulumi.ComponentResource):
-    def __init__(self, steps: Steps, guards: Guards, provider: pulumi.ProviderResource) -> None:
-        super().__init__("kubestrata:apps:Releases", "releases")
-        self._steps, self._survey, self._kubernetes, self._deletion = (
-            steps,
-            steps.update.survey,
-            provider,
-            guards.deletion,
-        )
+    def __init__(self, place: Place, steps: Steps, guards: Guards, provider: pulumi.ProviderResource) -> None:
+        options = pulumi.ResourceOptions(parent=place.top)
+        super().__init__("kubestrata:apps:Releases", place.name("releases"), None, options)
+        self._place, self._steps, self._survey = place, steps, steps.update.survey
+        self._kubernetes, self._deletion = provider, guards.deletion
         self._hooks = pulumi.ResourceHookBinding(
-            before_create=[hook("install-release", lambda step: steps.before_release(step.name, is_create=True))],
-            before_update=[hook("upgrade-release", lambda step: steps.before_release(step.name, is_create=False))],
+            before_create=[place.hook("install-release", lambda name, _: steps.before_release(name, is_create=True))],
+            before_update=[place.hook("upgrade-release", lambda name, _: steps.before_release(name, is_create=False))],
             before_delete=[guards.deletion],
         )
         self.register_outputs({})
@@ -43,9 +40,9 @@ class Releases(pulumi.ComponentResource):
         if saved and saved.is_the_providers and address not in self._survey.record.install_only:
             options.aliases = [saved.resource.urn]
         if wanted and (not saved or saved.is_the_providers or address in self._steps.entries):
-            return pulumi.Stash(address, input=wanted.as_saved(), opts=options)
+            return self._place.stash(address, wanted.as_saved(), options)
         assert saved
-        return pulumi.Stash(address, input=saved.settings | {"install_only": not wanted}, opts=options)
+        return self._place.stash(address, saved.settings | {"install_only": not wanted}, options)
 
     def _handed_over(self, release: HelmRelease, options: pulumi.ResourceOptions) -> pulumi.CustomResource:
         """Reads a release that manages itself. Given `__inputs`, the provider keeps its values out of plain state."""
@@ -53,7 +50,7 @@ class Releases(pulumi.ComponentResource):
         options.hooks, options.provider, options.id = None, self._kubernetes, f"{release.namespace}/{release.name}"
         options.additional_secret_outputs = ["values"]
         inputs = names | {"__inputs": pulumi.Output.secret(names), "status": None}
-        return pulumi.CustomResource(PROVIDERS_RELEASE, release.address, inputs, options)
+        return pulumi.CustomResource(PROVIDERS_RELEASE, self._place.name(release.address), inputs, options)
 
     def _as_the_provider_has_it(self, saved: SavedRelease, options: pulumi.ResourceOptions) -> pulumi.CustomResource:
         """Keeps what 0.1.0 saved, so that a preview stays clean. The provider neither upgrades nor uninstalls it."""

@@ -10,18 +10,17 @@ from kubestrata.base import sdk
 from kubestrata.base.channel import cli_orders, running_engine, to_cli
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.secrets import in_namespace
-from kubestrata.spec import requests
+from kubestrata.components.component import without_traceback
+from kubestrata.spec import misplaced, requests
 from kubestrata.spec.load import LAYERS, load
 from kubestrata.spec.project import Project
-from stacks.context import Context
+from kubestrata.stacks.context import Context
 
 
 def run() -> None:
     sdk.stop_tracing()
-    try:
+    with without_traceback():
         _declare(pulumi.get_stack())
-    except KubestrataError as error:
-        raise pulumi.RunError(str(error)) from None
 
 
 def _declare(stack: str) -> None:
@@ -35,7 +34,7 @@ def _declare(stack: str) -> None:
         copies.keep_after(project, running_engine())
     asked = in_namespace(sdk.configuration(), requests.NAMESPACE)
     if layer == requests.SUFFIX:
-        importlib.import_module("stacks.request").build(project, stack, asked)
+        importlib.import_module(f"{__name__}.request").build(project, stack, asked)
         return
     if "address" in asked:
         raise KubestrataError(
@@ -43,4 +42,5 @@ def _declare(stack: str) -> None:
             "Remove the key; a requested VM gets a stack of its own, named <name>-vm."
         )
     spec = load(project, name, cli_orders(is_preview=pulumi.runtime.is_dry_run()).settings)
-    importlib.import_module(f"stacks.{layer}").build(Context.of(project, spec))
+    misplaced.require_none(spec, pulumi.get_project(), sdk.configuration())
+    importlib.import_module(f"{__name__}.{layer}").build(Context.of(project, spec))

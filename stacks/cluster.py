@@ -1,28 +1,25 @@
-"""The stack `<name>-cluster`: machines, then the inventory, then the command; or a cluster that is already there."""
-
-import os
+"""The stack `<name>-cluster`: machines and Kubernetes on them, or a cluster that is already there."""
 
 import pulumi
 
-from components.inventory import Inventory
-from components.kubespray import KubesprayRun
-from components.machines import Machines
 from kubestrata.apps.identity import require_file_agrees
 from kubestrata.apps.record import AppsRecord
 from kubestrata.base.channel import ProgramReport, tell_cli
 from kubestrata.base.errors import Refused
+from kubestrata.components import Cluster, ClusterArgs, Machines, MachinesArgs
+from kubestrata.components.state import saved_state_if_any
 from kubestrata.kube.kubeconfig import existing_kubeconfig
-from kubestrata.lifecycle import restoration
-from kubestrata.lifecycle.restoration import REBUILD_VARIABLE, require_no_restore
 from kubestrata.runner.job import last_record
-from kubestrata.updates.cluster import decide
-from kubestrata.updates.machines import survey_vms
-from stacks.context import Context, saved_state_if_any
-from stacks.extensions import run_extensions
+from kubestrata.stacks.context import Context
+from kubestrata.stacks.extensions import run_extensions
 
 
 def build(ctx: Context) -> None:
-    last_record(ctx.saved)  # refuses a newer release's state before anything else reads it
+    declare(ctx)
+    extend(ctx)
+
+
+def declare(ctx: Context) -> None:
     if ctx.spec.cluster.kubeconfig is None:
         _install(ctx)
     else:
@@ -30,31 +27,22 @@ def build(ctx: Context) -> None:
     if ctx.kubeconfig is not None:
         pulumi.export("kubeconfig", ctx.kubeconfig)
         pulumi.export("sandbox", ctx.spec.cluster.sandbox)
+
+
+def extend(ctx: Context) -> None:
     run_extensions(ctx, ctx.spec.cluster.python)
 
 
 def _install(ctx: Context) -> None:
-    if REBUILD_VARIABLE not in os.environ:
-        require_no_restore(ctx.spec.name, ctx.saved)
-    survey = survey_vms(ctx)
-    nodes = survey.nodes if survey else ctx.spec.nodes
-    decision = decide(ctx, nodes)
-    record = decision.record
-    if not ctx.is_preview:
-        ctx.project.make_private()
-    if decision.restoration:  # the command line removes it, once it has done the rest
-        pulumi.ComponentResource(restoration.TYPE, restoration.NAME).register_outputs(decision.restoration.as_saved())
-    present = record.target.by_name
-    machines = Machines(ctx, survey, [node.name for node in nodes if node.name in present], decision.held)
-    inventory = Inventory(ctx, record, decision.files, machines.resources)
-    ctx.provider, ctx.resources = machines.provider, machines.resources | inventory.resources
-    run = KubesprayRun(ctx, decision, inventory.host_keys, ctx.resources.values(), machines.gate)
-    ctx.resources |= run.resources
-    if record.target.installed:
-        # From the command's own output, so that a failed update publishes nothing new.
-        ctx.kubeconfig = pulumi.Output.secret(run.result["kubeconfig"])
-        for name in ("cluster_id", "kubernetes_version", *(["tunnel"] if record.options.bastion else [])):
-            pulumi.export(name, pulumi.Output.unsecret(run.result[name]))
+    machines = Machines(None, MachinesArgs(file=ctx.spec))
+    cluster = Cluster(None, ClusterArgs(file=ctx.spec, machines=machines)) if machines.has_roles else None
+    ctx.provider, ctx.resources = machines.provider, machines.resources
+    if cluster and cluster.is_installed:
+        ctx.kubeconfig = cluster.kubeconfig
+        pulumi.export("cluster_id", cluster.cluster_id)
+        pulumi.export("kubernetes_version", cluster.kubernetes_version)
+        if cluster.tunnel is not None:
+            pulumi.export("tunnel", cluster.tunnel)
 
 
 def _publish(ctx: Context) -> None:

@@ -10,7 +10,7 @@ import pulumi
 from kubestrata.base import sdk
 from kubestrata.base.channel import ProgramReport, cli_orders, tell_cli
 from kubestrata.base.errors import KubestrataError
-from stacks.context import Context
+from kubestrata.stacks.context import Context
 
 
 def run_extensions(ctx: Context, files: Sequence[str]) -> None:

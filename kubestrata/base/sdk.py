@@ -1,6 +1,7 @@
 """Everything that uses a private part of Pulumi's SDK. tests/base/test_sdk.py names each part that an SDK has moved."""
 
 import sys
+from collections.abc import Awaitable
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,16 @@ WIRE_UNKNOWN: str = rpc.UNKNOWN
 
 def value_of(output: pulumi.Output[Any]) -> Any:
     """Blocks until it is known. A refusal needs its values before anything is registered, so `apply` cannot serve."""
-    return _sync_await(output.future())
+    return finished(output.future())
+
+
+def finished(work: Awaitable[Any]) -> Any:
+    return _sync_await(work)
+
+
+def is_protected(resource: pulumi.Resource) -> bool:
+    """By its own option, or by a parent's."""
+    return bool(resource._protect)
 
 
 def configuration() -> dict[str, Any]:

@@ -29,6 +29,13 @@ class Secrets:
     cluster: str
     stored: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The stack's own secrets."""
+    has_cli: bool = True
+    """False for a component in someone's own program."""
+
+    def how_to_set(self, key: str) -> str:
+        if self.has_cli:
+            return f"kubestrata secret set {self.cluster} {key}"
+        return f"pulumi config set --secret {CONFIG_NAMESPACE}:{key}"
 
     def get(self, key: str) -> str | None:
         return self.stored.get(key) or os.environ.get(variable(key)) or None
@@ -37,8 +44,7 @@ class Secrets:
         value = self.get(key)
         if value is None:
             raise KubestrataError(
-                f"the secret {key} has no value. Run `kubestrata secret set {self.cluster} {key}`, "
-                f"or export {variable(key)}."
+                f"the secret {key} has no value. Run `{self.how_to_set(key)}`, or export {variable(key)}."
             )
         return value
 

@@ -30,11 +30,11 @@ def require_known_format(holder: str, record: str, found: float, known: int) -> 
 class SavedResource:
     """`inputs` and `outputs` have secrets in the clear and unmarked, or None for each that was not decrypted."""
 
-    def __init__(self, raw: Mapping[str, Any]) -> None:
+    def __init__(self, raw: Mapping[str, Any], name: str = "") -> None:
         self.raw = raw
         self.urn: str = raw["urn"]
         self.type: str = raw["type"]
-        self.name = name_of(self.urn)
+        self.name = name or name_of(self.urn)
 
     @cached_property
     def inputs(self) -> dict[str, Any]:

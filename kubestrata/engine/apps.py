@@ -40,7 +40,7 @@ _ANCHORS = (
     f"::{ORIGINALS}",
     f"::{INTERRUPTED}",
 )
-_BOOKKEEPING = ("record", "repair", "releases", "cluster", HOLDER, ORIGINALS, INTERRUPTED)
+_BOOKKEEPING = ("record", "repair", "drift", "releases", "cluster", HOLDER, ORIGINALS, INTERRUPTED)
 
 
 def plan_apps(session: Session, orders: Orders, *, thorough: bool = True) -> Outcome:

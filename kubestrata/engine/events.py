@@ -32,7 +32,7 @@ _EXPECTED = (
     "`allowNullValues` is deprecated",  # for a release that 0.1.0 saved
     "cannot ignore changes in added or removed",  # for an adopted VM that lacks a setting
 )
-_BOOKKEEPING = ("stash/record", "stash/repair", "stash/originals")
+_BOOKKEEPING = ("stash/record", "stash/repair", "stash/originals", "stash/drift")
 _HOOK = re.compile(r'^(before|after) hook "[-\w./]+" failed: ')
 _COLOUR = re.compile(r"<\{%[^%]*%\}>|\x1b\[[0-9;]*m")
 

@@ -8,8 +8,6 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from kubestrata.base.channel import running_engine
-
 # What Ansible finds by name beside a playbook.
 _PLAYBOOK_FOLDERS = ("roles", "tasks", "handlers", "vars", "files", "templates")
 
@@ -46,12 +44,3 @@ def remove_providers_kubeconfigs(server: str) -> None:
         with contextlib.suppress(OSError):
             if re.fullmatch(r"kubeconfig\d{5,10}", path.name) and f"server: {server}\n".encode() in path.read_bytes():
                 path.unlink()
-
-
-def engine_is_destroying() -> bool:
-    """Detects `destroy --run-program` from the engine's command line, since the engine does not tell the program.
-
-    An environment variable would be unsafe: it could still be set during a later `up`.
-    """
-    engine = running_engine()
-    return engine is not None and engine.cmdline()[1:2] == ["destroy"]

@@ -11,6 +11,7 @@ from kubestrata.base.secrets import Secrets
 from kubestrata.kube.client import kubeconfig_text
 from kubestrata.spec import reader
 from kubestrata.spec.base import nearest
+from kubestrata.spec.documents import is_file
 from kubestrata.spec.load import Spec
 from kubestrata.spec.strings import SECRET
 from kubestrata.spec.text import decode
@@ -30,6 +31,20 @@ def existing_kubeconfig(spec: Spec, secrets: Secrets) -> str:
         document, folder = reader.read(spec.root, source), (spec.root / source).parent
     try:
         return flatten(document.plain(), spec.cluster.context, folder, spec.root)
+    except ValueError as error:
+        raise KubestrataError(f"{source}: {error}") from None
+
+
+def given_kubeconfig(given: str, context: str | None, root: Path) -> str:
+    """One context of a kubeconfig that a program gives as its text or as its path."""
+    if "\n" in given or given.lstrip().startswith("{"):
+        source, folder, document = "the kubeconfig", root, reader.parse(given, "the kubeconfig")
+    elif is_file(file := root / os.path.expanduser(given)):  # noqa: PTH111 - Path's raises for an unknown user
+        source, folder, document = given, file.parent, reader.read(file.parent, file.name)
+    else:
+        raise KubestrataError("the kubeconfig is neither the path of a file nor a kubeconfig's text. Give either.")
+    try:
+        return flatten(document.plain(), context, folder, root)
     except ValueError as error:
         raise KubestrataError(f"{source}: {error}") from None
 

@@ -20,7 +20,8 @@ class HostKeyProvider(dynamic.ResourceProvider):
 
         bastion = target(props["bastion"]) if props.get("bastion") else None
         known = {BASTION: props["bastion_key"]} if bastion else {}
-        secrets = Secrets("", {SSH_KEY: self._private_key} if self._private_key else {})
+        login = props.pop("login", None) or self._private_key
+        secrets = Secrets("", {SSH_KEY: login} if login else {})
         with temporary_access(bastion, known, secrets) as access:
             key = access.scan(target(props["target"]), int(props["timeout"]))
         return dynamic.CreateResult(props["target"]["name"], props | {"key": key})

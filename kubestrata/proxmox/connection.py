@@ -45,8 +45,7 @@ def token(secrets: Secrets) -> str:
     value = os.environ.get(TOKEN_VARIABLE) or secrets.get(PROXMOX_TOKEN)
     if not value:
         raise KubestrataError(
-            f"there is no Proxmox API token. Export {TOKEN_VARIABLE}, "
-            f"or run `kubestrata secret set {secrets.cluster} {PROXMOX_TOKEN}`."
+            f"there is no Proxmox API token. Export {TOKEN_VARIABLE}, or run `{secrets.how_to_set(PROXMOX_TOKEN)}`."
         )
     if not re.fullmatch(r"[!-~]+@[-\w.]+![-\w.]+=[-\w]+", value, re.ASCII):
         raise KubestrataError("the Proxmox API token is malformed. Give it as USER@REALM!NAME=SECRET.")

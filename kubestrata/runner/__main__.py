@@ -34,7 +34,7 @@ def _end_with(callers: list[psutil.Process]) -> None:
 def main() -> None:
     be_quick()
     from kubestrata.lifecycle.restoration import REBUILD_VARIABLE
-    from kubestrata.runner.job import CLUSTER_ID_VARIABLE, Job
+    from kubestrata.runner.job import CLUSTER_ID_VARIABLE, OWNER_VARIABLE, Job
     from kubestrata.runner.live import open_live
     from kubestrata.runner.update import run_update
     from kubestrata.spec.project import Project
@@ -43,7 +43,8 @@ def main() -> None:
     try:
         job = Job.from_command(sys.stdin.read(), os.environ[CLUSTER_ID_VARIABLE])
         again = "restore" if REBUILD_VARIABLE in os.environ else "up"
-        with open_live(Project.find(Path.cwd()), job, Secrets(job.record.cluster), say, again) as live:
+        project = Project(Path.cwd()) if OWNER_VARIABLE in os.environ else Project.find(Path.cwd())
+        with open_live(project, job, Secrets(job.record.cluster), say, again) as live:
             outputs = run_update(live)
     except KubestrataError as error:
         sys.exit(f"{FAILURE_MARK}\n{error}")

@@ -17,19 +17,24 @@ from kubestrata.backend.environment import project_settings
 from kubestrata.backend.stored import NoSuchStack, StoredStack
 from kubestrata.backups import archive, passphrases
 from kubestrata.backups.archive import About, Backup
-from kubestrata.backups.shelf import Shelf
+from kubestrata.backups.shelf import Shelf, local_folder
 from kubestrata.base.channel import running_engine
 from kubestrata.base.data import listed
 from kubestrata.base.errors import KubestrataError, Unreachable
 from kubestrata.base.state import Snapshot
 from kubestrata.lifecycle.state import ClusterState, Member
 from kubestrata.runner import etcd, keys
-from kubestrata.runner.job import last_outputs
+from kubestrata.runner.job import OWNER_VARIABLE, last_outputs
 from kubestrata.runner.live import LiveCluster
 from kubestrata.runner.shell import RootShell
 from kubestrata.sandbox import data
 from kubestrata.sandbox.plane import ControlPlane
 from kubestrata.spec.load import LAYERS, load
+
+
+def _owning_project() -> str:
+    """Empty in a project with cluster files."""
+    return os.environ.get(OWNER_VARIABLE, "").rpartition("/")[0]
 
 
 def stack_files(live: LiveCluster, variables: Mapping[str, str]) -> dict[str, bytes]:
@@ -64,7 +69,7 @@ class Taker:
             authority = found.get(keys.AUTHORITY) or found[data.AUTHORITY]
             versions = {"Kubernetes": self.state.version, "kubespray": self.state.release, "etcd": status["version"]}
             about = About(
-                project=str(project_settings(live.playbooks.project)["name"]),
+                project=_owning_project() or str(project_settings(live.playbooks.project)["name"]),
                 cluster=live.record.cluster,
                 cluster_id=last_outputs(cluster).get("cluster_id") or hashlib.sha256(authority).hexdigest()[:32],
                 taken=taken,
@@ -130,13 +135,13 @@ class Taker:
 
 def before_an_upgrade(live: LiveCluster, members: Sequence[Member]) -> str:
     """Returns what to tell. With no store declared, a copy stays on the etcd machine, in case this one is a CI job."""
-    project, engine = live.playbooks.project, running_engine()
-    shelf = Shelf.of(load(project, live.record.cluster))
+    project, name, engine = live.playbooks.project, live.record.cluster, running_engine()
+    shelf = Shelf(local_folder(project, name), name, None) if _owning_project() else Shelf.of(load(project, name))
     is_local = not (shelf.policy and shelf.policy.to)
     passphrase, lacks = passphrases.for_writing(project, may_generate=is_local), ""
     try:
         path = [*([str(Path(engine.exe()).parent)] if engine else []), os.environ["PATH"]]
-        stacks = stack_files(live, {"PATH": os.pathsep.join(path)})
+        stacks = {} if _owning_project() else stack_files(live, {"PATH": os.pathsep.join(path)})
     except KubestrataError as error:  # such as under plain `pulumi`, which asked for the passphrase itself
         stacks, lacks = {}, f"It lacks the state: {error}"
     taker = Taker(live, live.record.baseline, members, stacks, passphrase)

@@ -17,6 +17,8 @@ RECORD = "record"
 COMMAND = "command/kubespray"
 GENERATION_VARIABLE = "KUBESTRATA_GENERATION"
 CLUSTER_ID_VARIABLE = "KUBESTRATA_CLUSTER_ID"
+OWNER_VARIABLE = "KUBESTRATA_OWNER"
+"""`project/cluster`, for a component in someone's own program. That has no cluster file, and no stacks of ours."""
 
 
 def host_key_address(name: str) -> str:

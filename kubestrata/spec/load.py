@@ -109,16 +109,22 @@ def load(project: Project, name: str, settings: Sequence[str] = ()) -> Spec:
 
 
 @collector_paused()
-@bounded_hints()
 def load_file(root: Path, file: str, settings: Sequence[str] = ()) -> Spec:
     warnings: list[Fault] = []
     document = documents.read_extended(root, file, warnings=warnings)
     for setting in settings:
         document = replace(documents.merge(document, documents.override(setting)), file=file)
-    faults: list[Fault] = []
+    return load_document(root, document, Path(file).stem, warnings)
+
+
+@collector_paused()
+@bounded_hints()
+def load_document(root: Path, document: Located, default_name: str, earlier: Sequence[Fault] = ()) -> Spec:
+    """`earlier` are the warnings from reading it."""
+    file, warnings, faults = document.file, list(earlier), list[Fault]()
     header = documents.validate(Header.model_validate, document, faults)
     name = header and documents.validate(
-        TypeAdapter(DnsLabel).validate_python, Located(header.name or Path(file).stem, file, 1), faults, ("name",)
+        TypeAdapter(DnsLabel).validate_python, Located(header.name or default_name, file, 1), faults, ("name",)
     )
     if not name:
         raise SpecError(faults)
@@ -178,8 +184,8 @@ def _with_plain_version(cluster: Cluster) -> Cluster:
 
     source = cluster.kubespray
     update: dict[str, Any] = {"extra_vars": plain(source.extra_vars)}
-    if isinstance(source.group_vars, dict):
-        update["group_vars"] = {group: plain(values) for group, values in source.group_vars.items()}
+    if source.groups:
+        update["group_vars"] = {group: plain(values) for group, values in source.groups.items()}
     update = {key: value for key, value in update.items() if value != getattr(source, key)}
     return cluster.model_copy(update={"kubespray": source.model_copy(update=update)}) if update else cluster
 

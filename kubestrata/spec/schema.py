@@ -1,6 +1,6 @@
-"""The JSON Schema of a cluster file, and the reference page made from it.
+"""The JSON Schema of a cluster file, and the reference page and the Python types that are made from it.
 
-`python -m kubestrata.spec.schema` rewrites both in a checkout.
+`python -m kubestrata.spec.schema` rewrites all three in a checkout.
 """
 
 import ast
@@ -17,6 +17,7 @@ from kubestrata.base.layout import PACKAGE
 from kubestrata.spec.base import Model
 from kubestrata.spec.load import ClusterFile
 from kubestrata.spec.scaffold import SCHEMA
+from kubestrata.spec.shapes import SHAPES_FILE, shapes_text
 
 SCHEMA_FILE = PACKAGE / "spec" / SCHEMA
 REFERENCE_FILE = PACKAGE.parent / "docs" / "reference.md"
@@ -81,6 +82,10 @@ def schema_text() -> str:
     return json.dumps(json_schema(), indent=1) + "\n"
 
 
+def types_text() -> str:
+    return shapes_text(_strict())
+
+
 def reference_text() -> str:
     schema = _strict()
     models = {"ClusterFile": schema, **schema["$defs"]}
@@ -143,3 +148,4 @@ def _type(schema: Any) -> str:
 if __name__ == "__main__":
     SCHEMA_FILE.write_text(schema_text())
     REFERENCE_FILE.write_text(reference_text())
+    SHAPES_FILE.write_text(types_text())

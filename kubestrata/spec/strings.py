@@ -55,6 +55,11 @@ class Scope:
         return node.holding(lookup(whole) if whole else _PLAIN.sub(lookup, value))
 
 
+def literal(text: str) -> str:
+    """The text that `Scope.substitute` turns into this one."""
+    return _PLAIN.sub(lambda match: f"${match[0]}", text)
+
+
 def secret_references(data: Any, key: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
     """Each `${secret.KEY}` in a model or in plain data, as its place and its KEY."""
     found: list[tuple[KeyPath, str]] = []

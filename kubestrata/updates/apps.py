@@ -99,5 +99,7 @@ def work_out(
         if not each.repairable and (each.field != "apiVersion" or each.address not in edits)
     ]
     for lines in (lasting, [f"drift was not looked for everywhere: {error}" for error in seen.errors]):
-        changes.warnings += abridged(lines, _SHOWN, "drift: {} more, which `kubestrata drift` lists.")
+        shown = abridged(lines, _SHOWN, "drift: {} more, which `kubestrata drift` lists.")
+        changes.warnings += shown
+        ctx.lasting_drift += shown
     return AppsUpdate(ctx, changes, observer, recorded, following)

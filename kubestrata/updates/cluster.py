@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from kubestrata.backups.shelf import Shelf
 from kubestrata.base.channel import PlannedStep, ProgramReport, cli_orders, tell_cli, to_cli
 from kubestrata.base.errors import KubestrataError
 from kubestrata.changes import text
@@ -168,6 +169,24 @@ def _warn_of_budgets(ctx: Situation, current: ClusterState, updates: list[Update
             ctx.log.warn(f"{budget}. Unless its owner lifts it after the cordon, the update stops at that drain.")
 
 
+def _warn_of_drift(ctx: Situation, warning: str) -> None:
+    ctx.log.warn(warning)
+    ctx.lasting_drift.append(warning)
+
+
+def note_overdue_backups(ctx: Situation) -> None:
+    if (
+        ctx.spec.cluster.backup
+        and ctx.secrets.has_cli
+        and (cluster_id := job.last_outputs(ctx.saved).get("cluster_id"))
+    ):
+        try:
+            for each in not_ignored(Shelf.of(ctx.spec).findings(cluster_id), ctx.spec.drift.ignore):
+                _warn_of_drift(ctx, f"drift: {describe(each)}")
+        except KubestrataError as error:
+            _warn_of_drift(ctx, f"the backups were not looked at: {error}")
+
+
 def with_node_drift(
     ctx: Situation, current: ClusterState, desired: ClusterState, outputs: Mapping[str, Any]
 ) -> ClusterState:
@@ -180,7 +199,7 @@ def with_node_drift(
             found = [*observe_nodes(kube, current), *observe_certificates(kubeconfig, renewable=True)]
     except KubestrataError as error:
         # Only warn, since this very update may be what brings the cluster back.
-        ctx.log.warn(f"the nodes were not looked at for drift: {error}")
+        _warn_of_drift(ctx, f"the nodes were not looked at for drift: {error}")
         return current
     marks = set()
     for each in not_ignored(found, ctx.spec.drift.ignore):
@@ -188,7 +207,7 @@ def with_node_drift(
         if each.kind == "Node" and was and (not wanted or wanted.generation != was.generation):
             continue  # it is about to leave
         if not each.repairable:
-            ctx.log.warn(f"drift: {describe(each)}")
+            _warn_of_drift(ctx, f"drift: {describe(each)}")
         elif each.kind == "Node":
             ctx.log.info(f"repair {describe(each)}")
             marks.add(f"labels:{each.name}")

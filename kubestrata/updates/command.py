@@ -2,13 +2,30 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Mapping
+from pathlib import Path
 
 from kubestrata.base.secrets import IMPLICIT
+from kubestrata.runner import job
+from kubestrata.spec.project import Project
+from kubestrata.toolchain import cache
 from kubestrata.updates.situation import Situation
 
+_PYTHON = "python-path"
 # `exec`, so that a cancel reaches the runner. The text is an input, so it names no path of this machine.
-SCRIPT = 'exec "${PULUMI_PYTHON_CMD:-python3}" -P -m kubestrata.runner'
+_SCRIPT = f'exec "$(cat .kubestrata/{_PYTHON})" -P -m kubestrata.runner'
+_FINGERPRINTED = 'exec "${PULUMI_PYTHON_CMD:-python3}" -P -m kubestrata.runner'
+
+
+def script(ctx: Situation, *, is_new: bool) -> str:
+    """The command does not run in the program's virtual environment, so a file tells it which Python that is.
+
+    Another text would run the last record's steps again, so a saved one stays until there is a new record.
+    """
+    if not ctx.is_preview:
+        cache.write(Project(Path.cwd()).make_private() / _PYTHON, sys.executable)
+    return _SCRIPT if is_new else str(ctx.saved.outputs(job.COMMAND).get("create") or _SCRIPT)
 
 
 def stored_secrets(ctx: Situation) -> list[str]:
@@ -26,4 +43,4 @@ def hashes(files: Mapping[str, str]) -> str:
 
 def fingerprint(ctx: Situation, files: Mapping[str, str]) -> str:
     digests = [(key, ctx.secrets.digest(key)) for key in stored_secrets(ctx)]
-    return hashlib.sha256(repr((SCRIPT, hashes(files), digests)).encode()).hexdigest()
+    return hashlib.sha256(repr((_FINGERPRINTED, hashes(files), digests)).encode()).hexdigest()

@@ -8,7 +8,6 @@ from typing import Any
 from kubestrata.apps.saved import FORGOTTEN, INTERRUPTED
 from kubestrata.base.data import Object
 from kubestrata.base.errors import Refused
-from kubestrata.base.state import name_of
 from kubestrata.changes import gate
 from kubestrata.changes.changeset import ChangeSet
 from kubestrata.changes.entry import Entry
@@ -30,9 +29,9 @@ class Deletions:
     _destruction: ChangeSet | None = None
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def before(self, urn: str, outputs: Mapping[str, Any]) -> None:
+    def before(self, name: str, urn: str, outputs: Mapping[str, Any]) -> None:
         """Lets a deletion through if the gate has passed it, or does so now. For a release, this is the deletion."""
-        update, address = self.steps.update, name_of(urn).removeprefix(FORGOTTEN)
+        update, address = self.steps.update, name.removeprefix(FORGOTTEN)
         changes = self._of_a_destroy() if self._is_destroy(urn, address) else update.changes
         entry, is_preview = changes.by_resource.get(address), update.ctx.is_preview
         if address.startswith("release/"):

@@ -1,6 +1,7 @@
 """Surveys Proxmox before any resource is declared."""
 
 import os
+import shlex
 import threading
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -9,8 +10,10 @@ from typing import TYPE_CHECKING
 from kubestrata.base.channel import ProgramReport, cli_orders, tell_cli
 from kubestrata.base.errors import KubestrataError, Refused
 from kubestrata.base.state import Snapshot
+from kubestrata.drift.wording import describe
 from kubestrata.proxmox.saved import SavedVms
 from kubestrata.runner.job import last_record
+from kubestrata.spec.drift import not_ignored
 from kubestrata.updates.approval import require_approved
 from kubestrata.updates.situation import Situation
 from kubestrata.updates.values import vm_changes
@@ -24,7 +27,7 @@ def saved_vms(saved: Snapshot) -> SavedVms:
     return SavedVms.read(saved, {member.name: member.keys for member in record.target.members} if record else {})
 
 
-def survey_vms(ctx: Situation) -> "VmSurvey | None":
+def survey_vms(ctx: Situation, *, has_provider: bool = False) -> "VmSurvey | None":
     """Surveys the VMs and refuses harm to them. Without VMs it returns None, and never imports the Proxmox client."""
     spec, kept = ctx.spec, sorted(name for name in ctx.saved if name.startswith("vm/"))
     if (
@@ -37,8 +40,10 @@ def survey_vms(ctx: Situation) -> "VmSurvey | None":
         raise Refused(f"cluster.proxmox is gone, but {', '.join(kept)} remain. Keep it until they are deleted.")
     from kubestrata.proxmox import api, connection, datacenter, privileges, survey
 
-    if any(name not in os.environ for name in connection.trust_variables(spec)):
-        raise KubestrataError('the provider cannot find proxmox.ca_file. Run eval "$(kubestrata env)" first.')
+    for name, file in connection.trust_variables(spec).items():
+        if name not in os.environ and not has_provider:
+            export = f"export {name}={shlex.quote(file)}"
+            raise KubestrataError(f"the provider finds proxmox.ca_file only through a variable. Run `{export}` first.")
     memory = saved_vms(ctx.saved)
     with api.ProxmoxApi.of(spec, ctx.secrets) as client:
         surveyor = survey.Surveyor(datacenter.Datacenter(client), spec.cluster, memory, ctx.log.warn, spec.drift.ignore)
@@ -51,6 +56,19 @@ def survey_vms(ctx: Situation) -> "VmSurvey | None":
     require_approved(cli_orders(is_preview=ctx.is_preview).approval, changes)
     tell_cli(ProgramReport(changes=changes))
     return found
+
+
+def note_lasting_drift(ctx: Situation) -> None:
+    """The survey has warned of the drift in the VMs that it does not repair. This finds it as `drift` does."""
+    if ctx.saved.of_kind("vm"):
+        from kubestrata.drift.machines import observe_machines
+
+        try:
+            found = not_ignored(observe_machines(ctx.spec, ctx.secrets, ctx.saved), ctx.spec.drift.ignore)
+        except KubestrataError as error:  # this very update may be what removes a VM of a dead host
+            ctx.lasting_drift.append(f"the VMs were not looked at for drift: {error}")
+            return
+        ctx.lasting_drift += [f"drift: {describe(each)}" for each in found if not each.repairable]
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """What one run of a stack's program starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from kubestrata.base.secrets import Secrets
@@ -28,3 +28,5 @@ class Situation:
     """What the stack's last update left. Its secrets are unmarked: never pass one on without marking it again."""
     log: Log
     is_preview: bool
+    lasting_drift: list[str] = field(default_factory=list, kw_only=True)
+    """What `drift` would report, or could not look at, and this update does not repair."""
