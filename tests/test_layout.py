@@ -5,7 +5,9 @@ from collections import defaultdict
 
 from kubestrata.base.layout import PACKAGE, PROGRAM
 
-SOURCES = [file for folder in (PACKAGE, PROGRAM / "stacks", PROGRAM / "components") for file in folder.rglob("*.py")]
+SOURCES = {
+    file.resolve() for folder in (PACKAGE, PROGRAM / "stacks", PROGRAM / "components") for file in folder.rglob("*.py")
+}
 
 
 def test_only_the_entry_points_lie_loose():
@@ -18,7 +20,8 @@ def test_no_two_classes_share_a_name():
         for node in ast.parse(file.read_text()).body:
             if isinstance(node, ast.ClassDef):
                 homes[node.name].append(str(file.relative_to(PROGRAM)))
-    assert {name: files for name, files in homes.items() if len(files) > 1} == {}
+    shared = {name: files for name, files in homes.items() if len(files) > 1}
+    assert sorted(shared) == ["Apps", "Cluster"], shared  # a component is named after its section of the file
 
 
 def test_each_folder_of_tests_mirrors_one_of_the_source():

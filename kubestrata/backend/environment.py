@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 from kubestrata import toolchain
-from kubestrata.backend import copies
+from kubestrata.backend import copies, runtime
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError
 from kubestrata.spec import reader
@@ -72,7 +72,9 @@ def generate_passphrase(project: Project, file: Path) -> None:
 
 def environment(project: Project, plugins: Iterable[str]) -> dict[str, str]:
     """Returns Pulumi's variables. The user's backend and passphrase win, then Pulumi.yaml, then `.kubestrata/`."""
-    backend = (project_settings(project).get("backend") or {}).get("url")
+    settings = project_settings(project)
+    runtime.prepare(project.root, settings)
+    backend = (settings.get("backend") or {}).get("url")
     for name, value in json.loads(os.environ.pop(_EXPORTED, "{}")).items():
         if os.environ.get(name) == value:
             del os.environ[name]

@@ -80,8 +80,9 @@ class StoredStack:
         if self.settings_file.exists():
             raise StateMissing(
                 f"the state of {self.name} is missing: {self.settings_file.name} says that the stack exists, but this "
-                "backend does not have it. Copy .kubestrata/ from the machine that ran `up`, set the backend that "
-                f"holds it, or take it from a backup with `kubestrata restore {self.cluster} FILE`. Only if the "
+                "backend does not have it. Copy .kubestrata/ from the machine that ran `up`; name the backend that "
+                "holds it, such as that of your `pulumi login`, as backend.url in Pulumi.yaml; or take it from a "
+                f"backup with `kubestrata restore {self.cluster} FILE`. Only if the "
                 f"cluster was never brought up, delete Pulumi.{self.cluster}-*.yaml to start afresh."
             )
 

@@ -1,7 +1,9 @@
 """Writes a new project: the user's own files, and a few lines that call the installed program."""
 
+import json
 import re
 from collections.abc import Mapping
+from importlib import metadata
 from pathlib import Path
 
 import yaml
@@ -20,25 +22,39 @@ from kubestrata.program import run
 
 run()
 '''
+_REQUIREMENTS = "# For `pulumi install`. Keep this the same kubestrata as the command.\n{}\n"
 
 
-def write_project(root: Path, *, starter: str | None = "sandbox", backend: str | None = None) -> list[str]:
+def _installed_from() -> str:
+    """No registry has kubestrata, so its bare name would install a stranger's package."""
+    origin = json.loads(metadata.distribution("kubestrata").read_text("direct_url.json") or "{}")
+    if vcs := origin.get("vcs_info"):
+        return f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    return str(origin.get("url") or "# Name its git URL or its wheel here.")
+
+
+def write_project(
+    root: Path, *, starter: str | None = "sandbox", backend: str | None = None, source: str | None = None
+) -> list[str]:
     """Adds what the folder lacks, and returns those files' names. Only the schema is ever overwritten."""
     settings = {
         "name": re.sub(r"[^\w.-]+", "-", root.resolve().name, flags=re.ASCII)[:100].strip("-") or "kubestrata",
-        "runtime": "python",
+        # Without a toolchain, Pulumi would take over the environment of a uv or Poetry project further up.
+        "runtime": {"name": "python", "options": {"toolchain": "pip", "virtualenv": "venv"}},
         "options": {"refresh": "always"},
     } | ({"backend": {"url": backend}} if backend else {})
     files = {
         "Pulumi.yaml": yaml.safe_dump(settings, sort_keys=False),
         "__main__.py": _MAIN,
-        ".gitignore": ".kubestrata/\n__pycache__/\n*.kubeconfig\n",
+        ".gitignore": ".kubestrata/\nvenv/\n__pycache__/\n*.kubeconfig\n",
         SCHEMA: (PACKAGE / "spec" / SCHEMA).read_text(),
     }
+    if not (root / "Pulumi.yaml").exists():
+        files["requirements.txt"] = _REQUIREMENTS.format(source or _installed_from())
     (root / "clusters").mkdir(parents=True, exist_ok=True)
     if starter and not any((root / "clusters").iterdir()):
-        source = STARTERS[starter]
-        files[f"clusters/{source.name}"] = f"# yaml-language-server: $schema=../{SCHEMA}\n{source.read_text()}"
+        first = STARTERS[starter]
+        files[f"clusters/{first.name}"] = f"# yaml-language-server: $schema=../{SCHEMA}\n{first.read_text()}"
         chart = (path for path in (EXAMPLES / "charts/hello").rglob("*") if path.is_file())
         files |= {str(path.relative_to(EXAMPLES)): path.read_text() for path in chart}
     return write_missing(root, files)

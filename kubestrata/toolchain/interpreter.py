@@ -19,10 +19,27 @@ case "$*" in
 esac
 exec "$python" "$@"
 """
+# `pulumi install` makes the folder a real environment, and must never install into this one.
+_STAND_IN = """#!/bin/sh
+case "$*" in "-m pip install "*) {python} -m venv --clear {venv} && exec {venv}/bin/python "$@"; exit ;; esac
+[ -x {launcher} ] && exec {launcher} "$@"
+exec {python} "$@"
+"""
+
+
+def stand_in_for(venv: Path) -> None:
+    """Has this Python serve as a virtual environment that was never made."""
+    paths = _quoted(python=sys.executable, venv=venv, launcher=launcher())
+    cache.write(venv / "bin/python", _STAND_IN.format(**paths), 0o755)
+    cache.write(venv / ".gitignore", "*\n")
+
+
+def _quoted(**paths: object) -> dict[str, str]:
+    return {name: shlex.quote(str(path)) for name, path in paths.items()}
 
 
 def launcher() -> Path:
     folder = cache.cache_dir() / "pythons" / hashlib.sha256(sys.executable.encode()).hexdigest()[:16]
-    paths = {"python": sys.executable, "folder": str(folder), "packages": sysconfig.get_path("purelib")}
-    cache.write(folder / "python", _SCRIPT.format(**{name: shlex.quote(path) for name, path in paths.items()}), 0o755)
+    paths = _quoted(python=sys.executable, folder=folder, packages=sysconfig.get_path("purelib"))
+    cache.write(folder / "python", _SCRIPT.format(**paths), 0o755)
     return folder / "python"

@@ -11,12 +11,12 @@ from urllib.parse import quote
 import pulumi
 from pulumi.runtime import mocks, rpc
 
-from components.machines import Machines
 from kubestrata.proxmox.connection import trust_variables
 from kubestrata.spec.project import Project
+from kubestrata.stacks.context import Context
 from kubestrata.updates.machines import survey_vms
 from kubestrata.updates.values import vm_changes
-from stacks.context import Context
+from tests.proxmox.program import declare_vms
 from tests.proxmox.simulator.config import new_mac
 from tests.support.state import resource, snapshot
 
@@ -88,7 +88,7 @@ def declare(lab, saved=None, *, absent=(), held=(), environment=None):
         survey = survey_vms(ctx)
         run.nodes = {node.name: node for node in (survey or spec).nodes}
         run.changes = {each.address: list(each.diff) for each in vm_changes("lab", survey)} if survey else {}
-        Machines(ctx, survey, [name for name in run.nodes if name not in absent], held)
+        declare_vms(ctx, survey, [name for name in run.nodes if name not in absent], held)
 
     def in_own_loop():
         with asyncio.Runner():

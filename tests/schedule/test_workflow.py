@@ -89,7 +89,7 @@ def test_a_pull_request_gets_its_preview_from_the_installed_package(world):
     job = world.runner.run("preview")
     assert job.code == 0, job
     assert "| `lab-apps` | create | `namespace/team` |" in job.summary
-    assert list((world.runner.folder / "temp/kubestrata").glob("lib/*/site-packages/kubestrata/_program/stacks"))
+    assert list((world.runner.folder / "temp/kubestrata").glob("lib/*/site-packages/kubestrata/stacks"))
     assert world.receivers.writes == []
 
 

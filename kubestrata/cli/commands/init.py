@@ -17,7 +17,7 @@ from kubestrata.spec.scaffold import STARTERS, write_missing, write_project
 @click.option("--starter", type=click.Choice(list(STARTERS)), default="sandbox", help="The first cluster file.")
 @click.option("--backend", metavar="URL", help="Where Pulumi keeps the state, such as s3://bucket/path.")
 @click.option("--runner", metavar="LABEL", help=f"The workflow's runner. Defaults to {files.DEFAULT_RUNNER}.")
-@click.option("--source", metavar="URL", help="Where the workflow installs kubestrata from: a URL or a ./path.")
+@click.option("--source", metavar="URL", help="Where kubestrata is installed from: a URL or a ./path.")
 @click.option("--no-workflow", is_flag=True, help="Write no GitHub Actions workflow.")
 @click.option("--timer", is_flag=True, help="Also write a systemd service and timer that check from this machine.")
 def command(
@@ -42,7 +42,7 @@ def command(
         raise KubestrataError(f"{directory} has {files.WORKFLOW} already. Edit it, or delete it to have a new one.")
     source = source or files.own_source()
     extras = {} if no_workflow else files.workflow(runner or files.DEFAULT_RUNNER, source)
-    written = write_project(directory, starter=starter, backend=backend)
+    written = write_project(directory, starter=starter, backend=backend, source=source)
     settings = project_settings(Project(directory))
     units = files.timer(directory, str(settings["name"])) if timer else {}
     written += write_missing(directory, extras | units)
