@@ -54,6 +54,10 @@ def test_the_constructors_that_we_pass_over_set_nothing_more(part, ours):
     assert stored == ours, f"{part} now sets {stored}. Change kubestrata/base/sdk.py."
 
 
+def test_a_resource_still_notes_whether_it_is_protected():
+    assert "self._protect = opts.protect" in inspect.getsource(find("pulumi:Resource.__init__"))
+
+
 def test_the_sdk_still_traces_through_the_function_that_we_replace():
     source = inspect.getsource(find("pulumi.runtime.resource"))
     assert "log.debug(" in source, "stop_tracing in kubestrata/base/sdk.py no longer has any effect."

@@ -1,56 +1,35 @@
-"""Installed outside the checkout, the demo runs and leaves nothing running."""
+"""Installed outside the checkout, the demo runs, plain `pulumi` works, and so do the library's examples."""
 
-import shutil
+import json
 import subprocess
-import sys
 import zipfile
 
 import psutil
 import pytest
-from uv import find_uv_bin
 
-from kubestrata.base.layout import PROGRAM
+from kubestrata.kube.client import Kube
+from tests.apps.bench import claim
+from tests.support.plain import Plain, examples
 from tests.support.project import Site
+from tests.support.wheel import Wheel, run
 
 pytestmark = pytest.mark.engine
 
 
-def run(*argv, **options):
-    return subprocess.run(argv, check=True, text=True, stdout=subprocess.PIPE, **options).stdout
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    return Wheel.build(tmp_path_factory.mktemp("built"))
 
 
-@pytest.fixture
-def source(tmp_path):
-    """The working tree as a repository of its own, so that uncommitted work is tested too."""
-    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=PROGRAM).splitlines():
-        if (PROGRAM / name).is_file():
-            (tmp_path / "source" / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(PROGRAM / name, tmp_path / "source" / name)
-    git = ["git", "-C", tmp_path / "source", "-c", "user.name=test", "-c", "user.email=test@example.net"]
-    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Snapshot"]):
-        run(*git, *command)
-    return tmp_path / "source"
+def test_git_installs_the_same_as_the_wheel(built, tmp_path):
+    names = zipfile.ZipFile(built.file).namelist()
+    assert {name.split("/")[0] for name in names if "dist-info" not in name} == {"kubestrata"}
+    assert "kubestrata/py.typed" in names
+    assert built.install(f"git+{built.source.as_uri()}", tmp_path / "from-git", "--no-deps") == built.files
 
 
-def install(package, source, venv, *flags):
-    """Returns the installed files of the package, with their contents."""
-    uv = find_uv_bin()
-    run(uv, "venv", "--quiet", "--python", sys.executable, venv)
-    flags += ("--python", venv / "bin/python", "--constraint", source / "requirements.lock")
-    run(uv, "pip", "install", "--quiet", *flags, package)
-    (folder,) = venv.glob("lib/*/site-packages/kubestrata")
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def test_git_installs_the_same_as_the_wheel_and_the_demo_runs(source, tmp_path):
-    venv, dist = tmp_path / "venv", tmp_path / "dist"
-    run(find_uv_bin(), "build", "--quiet", "--wheel", "--python", sys.executable, "--out-dir", dist, source)
-    (wheel,) = dist.glob("*.whl")
-    packed = {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name}
-    assert packed == {"kubestrata"}
-    from_git = install(f"git+{source.as_uri()}", source, tmp_path / "from-git", "--no-deps")
-    assert install(wheel, source, venv) == from_git
-    shutil.rmtree(source)
+def test_the_demo_runs_and_leaves_nothing_running(built, tmp_path):
+    venv = built.venv
     # The other tests take the maker's command plugin where it is installed.
     own = {"XDG_STATE_HOME": str(tmp_path / "state"), "PYTHONPATH": "", "KUBESTRATA_COMMAND_PLUGIN": "builtin"}
     env = Site(tmp_path, own).environment
@@ -63,3 +42,55 @@ def test_git_installs_the_same_as_the_wheel_and_the_demo_runs(source, tmp_path):
     assert [
         each.info for each in psutil.process_iter(["name", "cwd"]) if str(tmp_path) in (each.info["cwd"] or "")
     ] == []
+
+
+def test_a_new_project_needs_only_pulumi_install_and_a_login(built, bench, tmp_path):
+    user = Plain.at(tmp_path / "new")
+    run(built.venv / "bin/kubestrata", "init", user.root, "--no-workflow")
+    run(built.venv / "bin/kubestrata", "env", cwd=user.root, env=user.environment)  # leaves a stand-in for venv/
+    user.env |= {"PIP_CONSTRAINT": str(built.constraints), "PIP_NO_COMPILE": "0"}  # to pip, 0 turns compiling off
+    user.pulumi("install")
+    assert list(user.root.glob("venv/lib/*/site-packages/kubestrata/components"))
+    try:
+        for layer in ("cluster", "apps"):
+            user.pulumi("stack", "init", f"sandbox-{layer}")
+            user.apply()
+        user.pulumi("refresh", "--yes", "--skip-preview")
+        user.is_quiet()
+        user.pulumi("destroy", "--yes", "--skip-preview", "--run-program")
+        assert user.resources("sandbox-apps") == {}
+    finally:
+        user.pulumi("destroy", "--yes", "--skip-preview", "-s", "sandbox-cluster")
+
+
+def test_the_example_of_apps_under_the_automation_api(built, bench, tmp_path):
+    user = Plain.program(tmp_path / "theirs", examples()[0], built.venv)
+    user.set_secret("kubeconfig", bench.plane.kubeconfig)
+    user.set_secret("password", "marker-of-a-secret")
+    script = "import pulumi.automation as a, json; s = a.select_stack('dev', work_dir='.'); s.%s"
+    show = "up(); print(json.dumps(s.outputs()['addresses'].value))"
+    addresses = json.loads(run(built.venv / "bin/python", "-c", script % show, cwd=user.root, env=user.environment))
+    assert {"release/team-a/hello", "rolebinding/team-a/readers"} <= set(addresses)
+    assert bench.secret("team-a", "db") == {"password": "marker-of-a-secret"}
+    user.is_quiet()
+    bench.create_by_hand(claim("data", "team-a"))
+    argv = [built.venv / "bin/python", "-c", script % "destroy(run_program=True)"]
+    refused = subprocess.run(argv, cwd=user.root, env=user.environment, capture_output=True, text=True)
+    assert "persistentvolumeclaim/team-a/data" in refused.stderr
+    assert "hello" in bench.releases()
+
+
+def test_the_example_of_a_cluster_and_its_apps(built, tmp_path):
+    user = Plain.program(tmp_path / "theirs", examples()[1], built.venv)
+    try:
+        assert "apps:release/team-a/hello" in user.pulumi("up", "--yes").partition("Updating")[0]
+        kubeconfig = user.pulumi("stack", "output", "--json", "--show-secrets")["kubeconfig"]
+        with Kube(kubeconfig) as kube:
+            assert kube.get("/apis/apps/v1/namespaces/team-a/deployments/hello")["spec"]["replicas"] == 2
+        user.is_quiet()
+        user.main(examples()[1].replace("sandbox=True", 'sandbox=True, network={"pods": "10.1.0.0/16"}'))
+        assert "network: has no effect in the sandbox" in user.apply(fails=True)
+    finally:
+        user.main(examples()[1])
+        user.pulumi("destroy", "--yes", "--skip-preview", "--run-program")
+    assert user.resources() == {}

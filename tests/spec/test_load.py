@@ -77,6 +77,7 @@ def test_the_schema_and_the_reference_are_current():
     """`python -m kubestrata.spec.schema` rewrites them."""
     assert schema.SCHEMA_FILE.read_text() == schema.schema_text()
     assert schema.REFERENCE_FILE.read_text() == schema.reference_text()
+    assert schema.SHAPES_FILE.read_text() == schema.types_text()
 
 
 SAME = {
