@@ -17,6 +17,8 @@ from tests.kubespray.keepsakes import Keepsakes
 from tests.kubespray.lab import Lab, kubectl, lab_file, ready_hello_pods, ready_nodes, versions
 from tests.proxmox.simulator import Simulator, serve
 from tests.proxmox.simulator.config import nic_options, parse
+from tests.support.plain import Plain, examples
+from tests.support.wheel import Wheel
 from tests.testhosts import Machine, Testbed
 from tests.testhosts.commands import run
 from tests.testhosts.fixture import require_kubespray
@@ -41,13 +43,13 @@ class Hypervisor:
     """Does with test hosts what QEMU would do, and notes how each node stood when its power went."""
 
     def __init__(self, bed):
-        self.bed, self.stops = bed, []
+        self.bed, self.stops, self.is_watching = bed, [], True
 
     def __call__(self, event, guest):
         host = self.bed.host(int(parse(guest.config["ipconfig0"], "")["ip"].partition("/")[0][-1]))
         machine = Machine(nic_options(guest.config["net0"])["macaddr"], guest.seed)
         if event == "stop":
-            if self.bed.host(1).running:
+            if self.is_watching and self.bed.host(1).running:
                 self.stops.append((guest.config["name"], self._standing(guest.config["name"])))
             host.kill()
         elif event == "delete":
@@ -67,7 +69,12 @@ class Hypervisor:
 
 
 @pytest.fixture(scope="module")
-def pve(bed):
+def wheel(bed, tmp_path_factory):
+    return Wheel.build(tmp_path_factory.mktemp("built"))
+
+
+@pytest.fixture(scope="module")
+def pve(bed, wheel):
     simulator, kept = Simulator(), bed.workdir / "guests.pickle"
     simulator.add_template(9000, "debian")
     if kept.exists():
@@ -228,3 +235,39 @@ def test_a_lower_count_drains_before_it_deletes(bed, pve, declare):
     assert (sorted(pve.guests), bed.host(2).exists) == ([201, 9000], False)
     assert ready_hello_pods(bed.host(1)) == "2"
     assert lab.changes() == {}
+
+
+def test_the_librarys_example_brings_up_vms_a_cluster_and_apps_in_one_stack(bed, pve, tmp_path, wheel):
+    vanish(bed, pve, *(n for n in (1, 2) if 200 + n in pve.guests))
+    text = examples()[2]
+    keys = lab_file(bed, {})["cluster"]
+    for theirs, ours in {
+        '"https://pve.example.net:8006"': f'"{pve.endpoint}", "insecure": True',
+        "192.0.2.": "10.77.0.",
+        '{"version": "2.31.0"}': f"{keys['kubespray']!r}, mirrors={keys['mirrors']!r}",
+        '"1.33.4"': repr(versions()[0]),
+        '"replicaCount": 2': f'"replicaCount": 2, "image": "{bed.pause_image}"',
+    }.items():
+        assert theirs in text
+        text = text.replace(theirs, ours)
+    text = text.replace("api_token=", 'ssh_key=config.require_secret("key"), api_token=')
+    user = Plain.program(tmp_path / "theirs", text, wheel.venv)
+    user.env["KUBESTRATA_TOOL_SOURCES"] = "path,registries"
+    user.write("keys/ops.pub", bed.public_key.read_text())
+    user.set_secret("token", pve.access.token)
+    user.set_secret("key", bed.private_key.read_text())
+    user.pulumi("up", "--yes")
+    assert (sorted(ready_nodes(bed.host(1))), ready_hello_pods(bed.host(1))) == (["cp-1", "worker-1"], "2")
+    assert user.pulumi("stack", "output", "--json")["addresses"] == {"cp-1": "10.77.0.11", "worker-1": "10.77.0.12"}
+    user.is_quiet()
+
+    user.main(text.replace('"flannel"', '"calico"'))
+    assert "refused: " in user.apply(fails=True)
+    pve.listener.stops.clear()
+    user.main(text.replace('"4Gi"', '"6Gi"'))
+    user.pulumi("up", "--yes")
+    assert pve.listener.stops == [("worker-1", {"member": True, "cordoned": True, "pods": 0})]
+    user.is_quiet()
+    pve.listener.is_watching = False
+    user.pulumi("destroy", "--yes", "--skip-preview", "--run-program")
+    assert sorted(pve.guests) == [9000]

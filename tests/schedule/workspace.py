@@ -30,13 +30,13 @@ class Workspace:
         return cls(site.root, folder, env | state | secrets)
 
     def up(self, spec, code=0):
-        return self._update(spec, code, "up", *["--refresh"] * spec["refresh"])
+        return self.run(spec, code, "up", *["--refresh"] * spec["refresh"])
 
     def destroy(self, spec, code=0):
         assert spec["destroyOnFinalize"]
-        return self._update(spec, code, "destroy", *["--run-program=true"] * spec.get("runProgram", False))
+        return self.run(spec, code, "destroy", *["--run-program=true"] * spec.get("runProgram", False))
 
-    def _update(self, spec, code, *arguments):
+    def run(self, spec, code, *arguments):
         pod = Site(Path(tempfile.mkdtemp(dir=self.folder), "workspace"))
         shutil.copytree(self.source, pod.root)
 

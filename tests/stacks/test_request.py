@@ -108,6 +108,9 @@ def test_the_operators_calls_make_a_vm_and_delete_only_their_own(site, profile, 
         pve.add_guest(1107, "pve1", {"name": "payroll"})
         assert "VM 1107 is now payroll" in workspace.destroy(mine, code=1)
         pve.guests[1107] = own
-        workspace.destroy(mine | {"config": mine["config"] | {"request:disk": "an edit that never applied"}})
+        invalid = mine | {"config": mine["config"] | {"request:disk": "an edit that never applied"}}
+        targeted = workspace.run(invalid, 1, "up", "--target", "**::vm/build-7", "--target-dependents")
+        assert ("is not a whole number of GiB" in targeted, 1107 in pve.guests) == (True, True)
+        workspace.run(invalid, 0, "-C", ".", "down", "--run-program")
         assert sorted(pve.guests) == [9000]
     assert pve.unmodelled == []
