@@ -21,7 +21,7 @@ kind: Stack
 metadata: {name: prod-cluster, namespace: fleet}
 spec:
   stack: prod-cluster
-  projectRepo: https://git.example.net/infrastructure.git
+  projectRepo: https://git.example.net/platform/infrastructure.git
   branch: refs/heads/main
   gitAuth: {accessToken: {type: Secret, secret: {name: git, key: token}}}
   useLocalStackOnly: true             # where the state is missing, stop; never install over a running cluster
@@ -41,7 +41,7 @@ metadata: {name: prod-apps, namespace: fleet}
 spec:
   stack: prod-apps
   prerequisites: [{name: prod-cluster}]
-  projectRepo: https://git.example.net/infrastructure.git
+  projectRepo: https://git.example.net/platform/infrastructure.git
   branch: refs/heads/main
   gitAuth: {accessToken: {type: Secret, secret: {name: git, key: token}}}
   useLocalStackOnly: true

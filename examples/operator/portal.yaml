@@ -47,7 +47,7 @@ spec:
     - name: fixed
       expression: |
         {
-          'projectRepo': dyn('https://git.example.net/infrastructure.git'),
+          'projectRepo': dyn('https://git.example.net/platform/infrastructure.git'),
           'branch': dyn('refs/heads/main'),
           'gitAuth': dyn({'accessToken': {'type': dyn('Secret'), 'secret': dyn({'name': 'git', 'key': 'token'})}}),
           'refresh': dyn(true),

@@ -10,7 +10,7 @@ spec:
     request:cores: "4"
     request:memory: 8Gi
     request:disk: 60Gi
-  projectRepo: https://git.example.net/infrastructure.git
+  projectRepo: https://git.example.net/platform/infrastructure.git
   branch: refs/heads/main
   gitAuth: {accessToken: {type: Secret, secret: {name: git, key: token}}}
   refresh: true

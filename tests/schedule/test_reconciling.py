@@ -15,6 +15,7 @@ from kubestrata.kube.client import Kube
 from tests.apps.bench import claim, thing
 from tests.schedule.kubelet import Kubelet, end, free_port
 from tests.schedule.workspace import Workspace
+from tests.support import git
 
 CHECKOUT = Path(os.environ.get("PULUMI_OPERATOR_DIR", "/nonexistent"))
 pytestmark = [
@@ -27,7 +28,13 @@ pytestmark = [
 ]
 
 
-def test_stacks_reconcile_repair_drift_and_show_a_refusal(bench, tmp_path):
+@pytest.fixture
+def repository(bench):
+    with git.served(bench.site.root, bench.plane.folder / "server.crt", bench.plane.folder / "server.key") as url:
+        yield url
+
+
+def test_stacks_reconcile_repair_drift_and_show_a_refusal(bench, repository, tmp_path):
     site, kube = bench.site, Kube(bench.plane.kubeconfig)
     (site.root / "admin.kubeconfig").unlink()
     site.copy_examples("charts")
@@ -36,25 +43,27 @@ def test_stacks_reconcile_repair_drift_and_show_a_refusal(bench, tmp_path):
 
     def commit(declared):
         site.write("clusters/prod.yaml", {"cluster": {"kubeconfig": "${secret.kubeconfig}"}, "apps": declared})
-        git = ["git", "-C", site.root, "-c", "user.name=test", "-c", "user.email=test@example.net"]
+        argv = ["git", "-C", site.root, "-c", "user.name=test", "-c", "user.email=test@example.net"]
         for words in (["init", "-qb", "main"], ["add", "."], ["commit", "-qm", "Declare"]):
-            subprocess.run([*git, *words], check=True)
+            subprocess.run([*argv, *words], check=True)
 
     given = {"KUBESTRATA_SECRET_KUBECONFIG": bench.plane.kubeconfig}
-    image = Workspace.prepare(site, tmp_path, given).env
+    trust = {"SSL_CERT_FILE": str(bench.plane.folder / "ca.crt")}
+    image = Workspace.prepare(site, tmp_path, given | trust).env
     for layer in ("cluster", "apps"):
         subprocess.run(["pulumi", "stack", "init", f"prod-{layer}"], cwd=site.root, env=image, check=True)
     commit(apps | {"namespaces": apps["namespaces"] | {"data": {}}})
     secret = {name: image.pop(name) for name in (*given, "PULUMI_BACKEND_URL", "PULUMI_CONFIG_PASSPHRASE")}
 
     bench.kubectl("create", "-f", CHECKOUT / "operator/config/crd/bases")
-    bench.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    served = ("/apis/pulumi.com/v1/stacks", "/apis/pulumi.com/v1/programs", "/apis/auto.pulumi.com/v1alpha1/workspaces")
+    next(_ for _ in attempts(60, 0.5) if all(map(kube.get, served)))
     bodies = list(yaml.safe_load_all((EXAMPLES / "operator/cluster.yaml").read_text()))
     for stack in (each["spec"] for each in bodies if each["kind"] == "Stack"):
-        del stack["gitAuth"]
-        stack["projectRepo"] = site.root.as_uri()
+        stack["projectRepo"] = stack["projectRepo"].replace("https://git.example.net", repository)
     bodies[-1]["spec"]["resyncFrequencySeconds"] = 60  # the least that the operator takes
     bench.create_by_hand(*bodies, thing("Secret", "environment", "fleet", stringData=secret))
+    bench.kubectl("-nfleet", "create", "secret", "generic", "git", "--from-literal=token=unread")
     bench.kubectl("-nfleet", "create", "serviceaccount", "operator")
     bench.kubectl(
         "create", "clusterrolebinding", "op", "--clusterrole=cluster-admin", "--serviceaccount=fleet:operator"
@@ -75,7 +84,7 @@ def test_stacks_reconcile_repair_drift_and_show_a_refusal(bench, tmp_path):
         return dig(kube.get("/apis/apps/v1/namespaces/team-a/deployments/hello"), "spec", "replicas")
 
     with kubelet.services() as proxy, (tmp_path / "operator.log").open("w") as log:
-        env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "HTTPS_PROXY": proxy}
+        env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "HTTPS_PROXY": proxy, **trust}
         env |= {
             "KUBECONFIG": str(bench.plane.folder / "kubeconfig"),
             "POD_NAMESPACE": "fleet",
@@ -86,6 +95,7 @@ def test_stacks_reconcile_repair_drift_and_show_a_refusal(bench, tmp_path):
         try:
             until(lambda: dig(status("prod-apps"), "lastUpdate", "state") == "succeeded")
             assert replicas() == 2
+            assert not list(tmp_path.glob("*/source/venv/pyvenv.cfg"))  # nothing was installed
             assert "client-key-data" not in json.dumps(status("prod-cluster"))
 
             bench.kubectl("-nteam-a", "scale", "deployment/hello", "--replicas=5")
@@ -94,7 +104,6 @@ def test_stacks_reconcile_repair_drift_and_show_a_refusal(bench, tmp_path):
             bench.create_by_hand(claim("kept", "data"))
             commit(apps)
             until(lambda: dig(status("prod-apps"), "lastUpdate", "state") == "failed")
-            print(json.dumps(status("prod-apps"), indent=1))
             assert "persistentvolumeclaim/data/kept" in json.dumps(status("prod-apps"))
             assert bench.get("namespace/data")["status"]["phase"] == "Active"
 

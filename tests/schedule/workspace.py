@@ -42,7 +42,7 @@ class Workspace:
 
         def pulumi(*words, fails=False):
             done = subprocess.run(
-                ["pulumi", *words, "--non-interactive"], cwd=pod.root, env=self.env, capture_output=True, text=True
+                ["pulumi", "--non-interactive", *words], cwd=pod.root, env=self.env, capture_output=True, text=True
             )
             output = done.stdout + done.stderr
             assert (bool(done.returncode), "Traceback" in output) == (fails, False), output
