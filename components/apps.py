@@ -116,8 +116,6 @@ class Apps(Component):
         self._finish(steps, [*made.values(), *others])
         if not ctx.is_preview and not is_destroy:
             _after([each.urn for each in made.values()], partial(network.require_ready, steps.begun))
-        if to_cli():  # `kubestrata drift` reports it, and a plan has no change for it
-            ctx.lasting_drift.clear()
         place.note_drift(ctx)
 
     def guard_the_stack(self) -> None:

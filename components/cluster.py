@@ -48,9 +48,10 @@ class Cluster(Component):
 
     @without_traceback()
     def __init__(self, name: str | None, args: ClusterArgs, opts: pulumi.ResourceOptions | None = None) -> None:
-        super().__init__(name, args, opts)
         machines = args.machines
-        self._require_own_machines(machines)
+        is_free = not machines or machines._take()
+        super().__init__(name, args, opts)
+        self._require_own_machines(machines, is_free=is_free)
         self.sandbox = args.file.cluster.sandbox if args.file else bool(self._arguments.values.get("sandbox"))
         self.kubeconfig, self.cluster_id, self.kubernetes_version = unknown(), unknown(), unknown()
         self.tunnel, self.resources, self.is_installed = None, {}, False
@@ -71,9 +72,9 @@ class Cluster(Component):
         self.resources, self.is_installed = update.resources, update.decision.record.target.installed
         self.register_outputs(self._publish(update) if self.is_installed else {})
 
-    def _require_own_machines(self, machines: Machines | None) -> None:
+    def _require_own_machines(self, machines: Machines | None, *, is_free: bool) -> None:
         """Only this component can drain a node before its VM is restarted or replaced."""
-        if machines and (machines._file is not self._file or "resources" in vars(machines)) and machines._is_known:
+        if machines and (machines._file is not self._file or not is_free):
             raise KubestrataError(
                 f"{self._title} cannot take {machines._title}. Give its nodes their roles there, give both the same "
                 "file or none, and pass it to only one Cluster."

@@ -79,13 +79,11 @@ class Component(pulumi.ComponentResource):
             self._cluster_name, self._saved = args.file.name, whole
 
     def _check(self, name: str | None, file: Spec | None, keys: list[str]) -> None:
-        run = pulumi.runtime.get_root_resource()
-        assert run
         if file and keys:
             raise KubestrataError(f"{self._title} has a file, so it takes no {listed(keys)}. Put that into the file.")
         if ":" in (name or "") or not (name or file):
             raise KubestrataError(f"{self._title} needs a name without a colon.")
-        if _HAS_NAMES.setdefault(run, bool(name)) != bool(name):
+        if _HAS_NAMES.setdefault(state.this_run(), bool(name)) != bool(name):
             raise KubestrataError(f"{self._title} cannot share a stack with a cluster file's own. Use another stack.")
 
     def _identify(self, name: str, whole: Snapshot) -> None:

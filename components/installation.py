@@ -40,9 +40,7 @@ class Installation:
         self.nodes = self._survey.nodes if self._survey else ctx.spec.nodes
         self.decision: Decision = decide(ctx, self.nodes)
         self._require_protected_stay()
-        if to_cli():  # `kubestrata drift` reports it, and a plan has no change for it
-            ctx.lasting_drift.clear()
-        else:
+        if not to_cli():
             machines.note_lasting_drift(ctx)
             note_overdue_backups(ctx)
 

@@ -42,6 +42,7 @@ class Machines(Component):
     @without_traceback()
     def __init__(self, name: str | None, args: MachinesArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__(name, args, opts)
+        self._is_taken = False
         self.has_roles = any(node.roles for node in args.file.nodes) if args.file else self._gives_roles()
         if not self._is_known:
             self._settle(None)
@@ -56,6 +57,12 @@ class Machines(Component):
             update.declare(replace(self._place, component=run))
             run.register_outputs({})
             self._settle(update)
+
+    def _take(self) -> bool:
+        """Returns whether it was free for a cluster."""
+        atexit.unregister(self._complain)
+        was_free, self._is_taken = not self._is_taken and (self.has_roles or not self._is_known), True
+        return was_free
 
     def _gives_roles(self) -> bool:
         groups = (self._arguments.values.get(key) for key in ("nodes", "node_pools"))
@@ -82,7 +89,6 @@ class Machines(Component):
 
     def _settle(self, update: Installation | None) -> None:
         """Without an update, the machines cannot be planned yet."""
-        atexit.unregister(self._complain)
         if not update:
             self.addresses, self.vm_ids, self.resources, self.provider = unknown(), unknown(), {}, None
             return

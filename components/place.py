@@ -4,9 +4,12 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Self
 
 import pulumi
 
+from kubestrata.base.channel import to_cli
+from kubestrata.components.state import this_run
 from kubestrata.updates.situation import Situation
 
 DRIFT = "drift"
@@ -23,6 +26,10 @@ class Place:
     """Stands before each resource's address."""
     hook_prefix: str = ""
     """Stands before each hook's name. It outlasts a renaming of the component."""
+
+    @classmethod
+    def of_the_stack(cls) -> Self:
+        return cls(this_run())
 
     @property
     def top(self) -> pulumi.Resource | None:
@@ -55,7 +62,7 @@ class Place:
     def note_drift(self, ctx: Situation) -> None:
         """Makes a change of the drift that no update repairs, so that `--expect-no-changes` fails on it too."""
         last = ctx.saved.outputs(DRIFT).get("input")
-        if ctx.lasting_drift:
+        if ctx.lasting_drift and not to_cli():  # the command has `drift` for it
             last = {"number": (last or {}).get("number", 0) + 1, "found": ctx.lasting_drift}
         if last:
             self.stash(DRIFT, last)

@@ -16,11 +16,16 @@ def qualified(stack: str) -> str:
     return f"{pulumi.get_organization()}/{pulumi.get_project()}/{stack}"
 
 
+def this_run() -> pulumi.Resource:
+    """The stack's own resource. One process may run several programs in turn, and each has another."""
+    root = pulumi.runtime.get_root_resource()
+    assert root
+    return root
+
+
 def own_state() -> Snapshot:
     """The running stack's, as it was before its first component."""
-    run = pulumi.runtime.get_root_resource()
-    assert run
-    if run not in _AT_THE_START:
+    if (run := this_run()) not in _AT_THE_START:
         _AT_THE_START[run] = _saved_state(pulumi.get_stack())
     return _AT_THE_START[run]
 

@@ -7,9 +7,13 @@ from kubestrata.apps.record import AppsRecord
 from kubestrata.base.channel import ProgramReport, tell_cli
 from kubestrata.base.errors import Refused
 from kubestrata.components import Cluster, ClusterArgs, Machines, MachinesArgs
+from kubestrata.components.place import Place
 from kubestrata.components.state import saved_state_if_any
+from kubestrata.drift.nodes import observe_certificates
+from kubestrata.drift.wording import describe
 from kubestrata.kube.kubeconfig import existing_kubeconfig
 from kubestrata.runner.job import last_record
+from kubestrata.spec.drift import not_ignored
 from kubestrata.stacks.context import Context
 from kubestrata.stacks.extensions import run_extensions
 
@@ -57,5 +61,9 @@ def _publish(ctx: Context) -> None:
     )
     if ctx.spec.apps.adopted and "kubeconfig" not in ctx.saved:
         tell_cli(ProgramReport(adopted=["stash/kubeconfig"]))
-    kubeconfig = pulumi.Output.secret(existing_kubeconfig(ctx.spec, ctx.secrets))
+    text = existing_kubeconfig(ctx.spec, ctx.secrets)
+    expiring = not_ignored(observe_certificates(text, renewable=False), ctx.spec.drift.ignore)
+    ctx.lasting_drift += [f"drift: {describe(each)}" for each in expiring]
+    Place.of_the_stack().note_drift(ctx)
+    kubeconfig = pulumi.Output.secret(text)
     ctx.kubeconfig = pulumi.Output.secret(pulumi.Stash("kubeconfig", input=kubeconfig).input)

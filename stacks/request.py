@@ -37,9 +37,7 @@ def _unless_destroying(error: KubestrataError) -> Place:
 
     Only a destroy passes over a new resource and still makes a new component. A `--target` passes over both.
     """
-    root = pulumi.runtime.get_root_resource()
-    assert root
-    place, name, made = Place(root), f"request-{secrets.token_hex(4)}", list[str]()
+    place, name, made = Place.of_the_stack(), f"request-{secrets.token_hex(4)}", list[str]()
 
     def fail(*_: object) -> None:
         raise error

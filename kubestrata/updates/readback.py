@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kubestrata.apps.permissions import broken_promises
 from kubestrata.base.channel import ProgramReport, tell_cli
-from kubestrata.base.data import abridged
+from kubestrata.base.data import abridged, listed
 from kubestrata.base.errors import KubestrataError
 from kubestrata.drift.applied import CLUSTER_WIDE, Applied
 from kubestrata.drift.apps import Observation
@@ -36,6 +36,8 @@ def settle(steps: Steps) -> Applied:
     passed_over = due - steps.begun - repaired
     is_partial = bool(passed_over) or repaired != set(steps.to_repair)
     tell_cli(ProgramReport(passed_over=sorted(passed_over)))
+    if passed_over and not update.ctx.secrets.has_cli:  # a project's Pulumi.yaml always refreshes
+        update.ctx.log.warn(f"not applied: {listed(sorted(passed_over))}. That takes `pulumi up --refresh`.")
     inherited = update.recorded.inherited
     # Only what existed before this update can carry fields that others added.
     taken_over = (update.next.addresses - inherited.keys() - passed_over) & {*survey.saved, *survey.adopted}

@@ -225,7 +225,7 @@ def test_the_token_is_a_secret_or_stays_out_of_state(lab, monkeypatch):
     assert dict(request.envVarMappings) == {"KUBESTRATA_PROXMOX_CA_LAB": "SSL_CERT_FILE"}
     monkeypatch.setenv("PROXMOX_VE_API_TOKEN", lab.token)
     assert "apiToken" not in declare(lab).inputs["proxmox"]
-    with pytest.raises(KubestrataError, match="kubestrata env"):
+    with pytest.raises(KubestrataError, match="export KUBESTRATA_PROXMOX_CA_LAB="):
         declare(lab, environment={})
 
 

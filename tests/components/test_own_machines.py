@@ -1,9 +1,11 @@
-"""`Machines` in someone's own program, with the real provider on the simulator."""
+"""`Machines` and `Cluster` in someone's own program: the real provider on the simulator, and recording playbooks."""
 
+import re
 import textwrap
 
 import pytest
 
+from tests.runner.recording import recorded_cluster, write_checkout
 from tests.support.plain import Plain
 from tests.support.sshd import Hosts
 
@@ -57,6 +59,15 @@ def test_machines_stand_alone_under_the_programs_provider(plugin, pve, tmp_path)
         user.apply(fails=True)
         assert pve.guests[107] is guest
 
+        write_checkout(user.root / "kubespray", tmp_path)
+        taken = 'machines=machines, kubernetes_version="1.33.4", kubespray={"path": "kubespray"}'
+        declare(
+            {"web": web | {"roles": ["control-plane", "etcd"]}}, "renamed", then=f'Cluster("lab", ClusterArgs({taken}))'
+        )
+        steps = {each["urn"].rpartition("::")[2]: each["op"] for each in user.pulumi("preview", "--json")["steps"]}
+        assert (steps["lab:record"], steps["lab:command/kubespray"]) == ("update", "update")
+        assert [name for name, step in steps.items() if step in ("delete", "replace")] == ["renamed:kubespray"]
+
         declare({"web": web}, "renamed")
         user.apply()
         user.pulumi("destroy", "--yes", "--skip-preview", "--run-program")
@@ -69,3 +80,36 @@ def test_machines_with_roles_and_no_cluster_fail_the_update(tmp_path):
         tmp_path / "theirs", f"from kubestrata.components import *\nMachines('vms', MachinesArgs({keys}))"
     )
     assert "no Cluster has taken it" in user.apply(fails=True)
+
+
+def test_a_cluster_takes_its_nodes_from_another_providers_outputs(tmp_path):
+    with recorded_cluster(tmp_path) as rec:
+        rec.add("m1", "127.0.0.1", "control-plane", "etcd", "worker")
+        user = Plain.program(tmp_path / "theirs")
+        program = """
+            import pulumi
+            from pulumi_command import local
+            from kubestrata.components import Cluster, ClusterArgs
+
+            keys, config = {!r}, pulumi.Config()
+            keys["nodes"]["m1"]["ip"] = pulumi.Output.unsecret(local.Command("vm", create="echo 127.0.0.1").stdout)
+            keys["kubespray"]["extra_vars"]["kube_token"] = config.require_secret("token")
+            Cluster("lab", ClusterArgs(**keys, ssh_key=config.require_secret("key")))
+        """
+        user.set_secret("token", "marker-of-a-secret")
+        user.set_secret("key", rec.hosts.private_key.read_text())
+        user.main(textwrap.dedent(program).format(rec.file))
+        assert "when nodes.m1.ip is known" in user.pulumi("up", "--yes")
+        assert [(call["playbook"], call["token"]) for call in rec.calls] == [("cluster.yml", "marker-of-a-secret")]
+        assert "marker-of-a-secret" not in user.state()
+
+        rec.file["kubernetes_version"] = "1.35.4"
+        user.main(textwrap.dedent(program).format(rec.file))
+        assert "refused: " in user.apply(fails=True)
+        rec.file["kubernetes_version"] = "1.34.3"
+        user.main(textwrap.dedent(program).format(rec.file))
+        print(shown := user.pulumi("up", "--yes", "--diff"))
+        assert re.search(r'version *: "1.33.4" => "1.34.3"', shown)
+        assert rec.calls[-1]["playbook"] == "upgrade-cluster.yml"
+        assert len(list(user.root.glob(".kubestrata/dev-lab/backups/*.zip"))) == 1
+        user.is_quiet()

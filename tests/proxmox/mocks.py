@@ -5,6 +5,7 @@ import contextvars
 import logging
 import os
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from unittest import mock
 from urllib.parse import quote
 
@@ -40,7 +41,7 @@ class Run:
         return [urn.rpartition("::")[2] for urn in self.requests[name].dependencies if "::vm/" in urn]
 
     def call_hook(self, name):
-        asyncio.run(self.hooks[name](None))
+        asyncio.run(self.hooks[name](SimpleNamespace(name=name)))
 
 
 class Provider(pulumi.runtime.Mocks):
