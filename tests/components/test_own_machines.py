@@ -108,7 +108,7 @@ def test_a_cluster_takes_its_nodes_from_another_providers_outputs(tmp_path):
         assert "refused: " in user.apply(fails=True)
         rec.file["kubernetes_version"] = "1.34.3"
         user.main(textwrap.dedent(program).format(rec.file))
-        print(shown := user.pulumi("up", "--yes", "--diff"))
+        shown = user.pulumi("up", "--yes", "--diff")
         assert re.search(r'version *: "1.33.4" => "1.34.3"', shown)
         assert rec.calls[-1]["playbook"] == "upgrade-cluster.yml"
         assert len(list(user.root.glob(".kubestrata/dev-lab/backups/*.zip"))) == 1
