@@ -13,6 +13,7 @@ import yaml
 from kubestrata.base.layout import EXAMPLES
 from kubestrata.base.waiting import attempts
 from kubestrata.kube.client import Kube
+from kubestrata.sandbox import data
 from kubestrata.sandbox.plane import ControlPlane
 from tests.apps.bench import thing, widget_definition
 from tests.support.project import Site
@@ -145,6 +146,18 @@ def test_a_bad_change_is_rolled_back_with_the_apps_state_and_watchers_list_again
     assert site.kube.request("GET", MAPS, watch="1", resourceVersion=seen, timeoutSeconds="5")["object"]["code"] == 410
     assert site.changes("--only", "apps") == {"namespace/team-b": "create", "secret/team-a/kept": "delete"}
     site.write("clusters/sandbox.yaml", site.file)
+
+
+def test_a_bare_snapshot_restores_and_so_does_a_destroyed_sandbox(site, tmp_path):
+    site.kube.request("POST", MAPS, thing("ConfigMap", "earlier"))
+    with data.snapshot(plane(site), tmp_path) as snapshot:  # etcd's own file, which is all that 0.1.0 saved
+        (tmp_path / "old.db").write_bytes(snapshot.read())
+    site.kube.request("DELETE", f"{MAPS}/earlier")
+    assert "bare etcd snapshot" in site.run("restore", tmp_path / "old.db", "--yes").stderr
+    assert site.kube.get(f"{MAPS}/earlier")
+    site.run("destroy", "--yes")
+    site.run("restore", site.backup, "--yes")
+    assert site.kube.get(KEPT) == site.kept
 
 
 def test_after_git_clean_up_starts_nothing_and_names_the_way_back(site):

@@ -102,6 +102,7 @@ def test_a_cluster_takes_its_nodes_from_another_providers_outputs(tmp_path):
         assert "when nodes.m1.ip is known" in user.pulumi("up", "--yes")
         assert [(call["playbook"], call["token"]) for call in rec.calls] == [("cluster.yml", "marker-of-a-secret")]
         assert "marker-of-a-secret" not in user.state()
+        user.is_quiet()
 
         rec.file["kubernetes_version"] = "1.35.4"
         user.main(textwrap.dedent(program).format(rec.file))
@@ -112,4 +113,5 @@ def test_a_cluster_takes_its_nodes_from_another_providers_outputs(tmp_path):
         assert re.search(r'version *: "1.33.4" => "1.34.3"', shown)
         assert rec.calls[-1]["playbook"] == "upgrade-cluster.yml"
         assert len(list(user.root.glob(".kubestrata/dev-lab/backups/*.zip"))) == 1
-        user.is_quiet()
+        # The recording playbooks leave the API server as it was.
+        assert "version is 1.33.4, declared 1.34.3" in user.pulumi("preview", "--expect-no-changes", fails=True)
