@@ -8,6 +8,7 @@ from kubestrata.backend import copies
 from kubestrata.backend.environment import PASSPHRASE, PASSPHRASE_FILE, generate_passphrase, passphrase_file
 from kubestrata.base.errors import KubestrataError
 from kubestrata.spec.project import Project
+from kubestrata.spec.text import read_text
 
 
 @dataclass(frozen=True)
@@ -17,12 +18,14 @@ class Passphrase:
 
 
 def _known(project: Project) -> list[Passphrase]:
-    """In Pulumi's order. It also trims what a file holds, and nothing else."""
+    """In Pulumi's order. It also trims what a file holds."""
     found = [Passphrase(os.environ.get(PASSPHRASE, ""))]
     state_file = project.root / (os.environ.get(PASSPHRASE_FILE) or passphrase_file(project))
     for file in (state_file, copies.backup_passphrase_file(project)):
         if file.is_file():
-            found.append(Passphrase(file.read_text("utf-8").strip(), file if file.parent == project.private else None))
+            found.append(
+                Passphrase(read_text(file.parent, file.name).strip(), file if file.parent == project.private else None)
+            )
     return [each for each in found if each.text]
 
 
