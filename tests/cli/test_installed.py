@@ -1,6 +1,7 @@
 """Installed outside the checkout, the demo runs, plain `pulumi` works, and so do the library's examples."""
 
 import json
+import shutil
 import subprocess
 import zipfile
 
@@ -47,7 +48,8 @@ def test_the_demo_runs_and_leaves_nothing_running(built, tmp_path):
 def test_a_new_project_needs_only_pulumi_install_and_a_login(built, bench, tmp_path):
     user = Plain.at(tmp_path / "new")
     run(built.venv / "bin/kubestrata", "init", user.root, "--no-workflow")
-    run(built.venv / "bin/kubestrata", "env", cwd=user.root, env=user.environment)  # leaves a stand-in for venv/
+    run(built.venv / "bin/kubestrata", "env", cwd=user.root, env=Site(user.root).environment)  # stands in for venv/
+    shutil.rmtree(user.root / ".kubestrata")
     user.env |= {"PIP_CONSTRAINT": str(built.constraints), "PIP_NO_COMPILE": "0"}  # to pip, 0 turns compiling off
     user.pulumi("install")
     assert list(user.root.glob("venv/lib/*/site-packages/kubestrata/components"))
