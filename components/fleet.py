@@ -1,6 +1,5 @@
 """Declares the Proxmox provider and the VMs that it makes."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,7 +12,7 @@ from kubestrata.components.place import Place
 from kubestrata.proxmox import preparation
 from kubestrata.proxmox.adoption import disk_changes
 from kubestrata.proxmox.api import ProxmoxApi
-from kubestrata.proxmox.connection import TOKEN_VARIABLE, token, trust_variables
+from kubestrata.proxmox.connection import exported_token, token, trust_variables
 from kubestrata.proxmox.inputs import at_creation, every_argument, ignored_changes, network_devices, vm_inputs
 from kubestrata.proxmox.machine import Fate, Machine
 from kubestrata.proxmox.saved import OWNER, owner_line
@@ -45,7 +44,7 @@ class Fleet:
             endpoint=proxmox.endpoint,
             insecure=proxmox.insecure,
             # The plugin reads the variable by itself, which keeps the token out of state altogether.
-            api_token=None if os.environ.get(TOKEN_VARIABLE) else pulumi.Output.secret(token(ctx.secrets)),
+            api_token=None if exported_token(ctx.secrets) else pulumi.Output.secret(token(ctx.secrets)),
             opts=pulumi.ResourceOptions(
                 parent=parent, env_var_mappings=dict.fromkeys(trust_variables(ctx.spec), "SSL_CERT_FILE")
             ),

@@ -41,8 +41,13 @@ def _authority(root: Path, file: str) -> Path:
     return utf8_copy(root / file, Project(root).make_private(".authorities"))
 
 
+def exported_token(secrets: Secrets) -> str | None:
+    """It outranks a project's stored one, but not a component's own: a program may have several Proxmoxes."""
+    return os.environ.get(TOKEN_VARIABLE) if secrets.has_cli or PROXMOX_TOKEN not in secrets.stored else None
+
+
 def token(secrets: Secrets) -> str:
-    value = os.environ.get(TOKEN_VARIABLE) or secrets.get(PROXMOX_TOKEN)
+    value = exported_token(secrets) or secrets.get(PROXMOX_TOKEN)
     if not value:
         raise KubestrataError(
             f"there is no Proxmox API token. Export {TOKEN_VARIABLE}, or run `{secrets.how_to_set(PROXMOX_TOKEN)}`."

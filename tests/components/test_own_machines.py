@@ -23,6 +23,7 @@ PROGRAM = """
 def test_machines_stand_alone_under_the_programs_provider(plugin, pve, tmp_path):
     user = Plain.program(tmp_path / "theirs")
     user.set_secret("token", pve.access.token)
+    user.env["PROXMOX_VE_API_TOKEN"] = "of@pve!another=proxmox"
     with Hosts(tmp_path / "hosts") as hosts:
         host = hosts.add("web", "127.0.1.7")
         user.env["KUBESTRATA_SSH_KEY"] = str(hosts.private_key)
