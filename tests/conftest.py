@@ -1,3 +1,4 @@
+import os
 from collections import Counter
 
 import pytest
@@ -8,6 +9,8 @@ from tests.apps.bench import Bench
 from tests.support.project import Site
 
 pytest_plugins = ["tests.proxmox.fixtures"]
+
+os.environ.setdefault("GOGC", "400")  # the tests start thousands of Go programs, and each starts a quarter sooner
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")

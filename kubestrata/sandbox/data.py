@@ -14,6 +14,7 @@ import httpx
 
 from kubestrata import toolchain
 from kubestrata.base.errors import KubestrataError
+from kubestrata.base.proxies import Transport
 from kubestrata.sandbox.plane import ControlPlane
 
 AUTHORITY = "sandbox/ca.crt"
@@ -92,7 +93,7 @@ def outdate_watches(plane: ControlPlane, revision: int) -> None:
     tls.load_cert_chain(plane.folder / "admin.crt", plane.folder / "admin.key")
     now = 0
     with httpx.Client(
-        base_url=f"https://127.0.0.1:{plane.port('etcd')}", verify=tls, trust_env=False, timeout=60
+        base_url=f"https://127.0.0.1:{plane.port('etcd')}", transport=Transport(verify=tls), timeout=60
     ) as etcd:
         while now <= revision:
             now = int(etcd.post("/v3/kv/put", json={"key": "Lw=="}).raise_for_status().json()["header"]["revision"])

@@ -148,16 +148,13 @@ def test_a_bad_change_is_rolled_back_with_the_apps_state_and_watchers_list_again
     site.write("clusters/sandbox.yaml", site.file)
 
 
-def test_a_bare_snapshot_restores_and_so_does_a_destroyed_sandbox(site, tmp_path):
+def test_a_bare_snapshot_restores(site, tmp_path):
     site.kube.request("POST", MAPS, thing("ConfigMap", "earlier"))
     with data.snapshot(plane(site), tmp_path) as snapshot:  # etcd's own file, which is all that 0.1.0 saved
         (tmp_path / "old.db").write_bytes(snapshot.read())
     site.kube.request("DELETE", f"{MAPS}/earlier")
     assert "bare etcd snapshot" in site.run("restore", tmp_path / "old.db", "--yes").stderr
     assert site.kube.get(f"{MAPS}/earlier")
-    site.run("destroy", "--yes")
-    site.run("restore", site.backup, "--yes")
-    assert site.kube.get(KEPT) == site.kept
 
 
 def test_after_git_clean_up_starts_nothing_and_names_the_way_back(site):

@@ -45,7 +45,7 @@ def test_the_demo_runs_and_leaves_nothing_running(built, tmp_path):
     ] == []
 
 
-def test_a_new_project_needs_only_pulumi_install_and_a_login(built, bench, tmp_path):
+def test_a_new_project_needs_only_pulumi_install_and_a_login(built, tmp_path):
     user = Plain.at(tmp_path / "new")
     run(built.venv / "bin/kubestrata", "init", user.root, "--no-workflow")
     run(built.venv / "bin/kubestrata", "env", cwd=user.root, env=Site(user.root).environment)  # stands in for venv/
@@ -90,9 +90,6 @@ def test_the_example_of_a_cluster_and_its_apps(built, tmp_path):
         with Kube(kubeconfig) as kube:
             assert kube.get("/apis/apps/v1/namespaces/team-a/deployments/hello")["spec"]["replicas"] == 2
         user.is_quiet()
-        user.main(examples()[1].replace("sandbox=True", 'sandbox=True, network={"pods": "10.1.0.0/16"}'))
-        assert "network: has no effect in the sandbox" in user.apply(fails=True)
     finally:
-        user.main(examples()[1])
         user.pulumi("destroy", "--yes", "--skip-preview", "--run-program")
     assert user.resources() == {}

@@ -125,6 +125,7 @@ def test_a_copy_with_the_state_plans_clean_and_one_without_is_told(site, tmp_pat
     copy.env = {"XDG_STATE_HOME": str(tmp_path / "another-machine")}
     assert "passphrase is missing or wrong" in copy.run("drift", code=1).output
     shutil.rmtree(copy.root / ".kubestrata")
+    shutil.rmtree(tmp_path / "another-machine")  # where that command has left a copy
     for command in (["plan"], ["up", "--yes"]):
         assert "`kubestrata restore sandbox FILE`" in copy.run(*command, code=1).stderr
 

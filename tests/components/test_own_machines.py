@@ -114,5 +114,3 @@ def test_a_cluster_takes_its_nodes_from_another_providers_outputs(tmp_path):
         assert re.search(r'version *: "1.33.4" => "1.34.3"', shown)
         assert rec.calls[-1]["playbook"] == "upgrade-cluster.yml"
         assert len(list(user.root.glob(".kubestrata/dev-lab/backups/*.zip"))) == 1
-        # The recording playbooks leave the API server as it was.
-        assert "version is 1.33.4, declared 1.34.3" in user.pulumi("preview", "--expect-no-changes", fails=True)

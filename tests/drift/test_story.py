@@ -122,7 +122,7 @@ def test_plain_pulumi_sees_and_repairs_what_its_provider_cannot(bench):
     assert "~ spec.replicas: 2 → 1" in bench.site.shell(*preview, code=7).output
     bench.site.shell("pulumi", "up", "-s", "lab-apps", "--yes", "--skip-preview")
     assert bench.get("deployment/team/one")["spec"]["replicas"] == 1
-    assert "drift: rolebinding/team/stray: not declared" in bench.site.shell(*preview).output
+    assert "drift: rolebinding/team/stray: not declared" in bench.site.shell(*preview, code=7).output
 
 
 def test_a_check_needs_no_passphrase_and_an_edit_is_no_drift(bench, tmp_path):

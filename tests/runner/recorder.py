@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from kubestrata.kube.client import Kube
+from kubestrata.base.startup import be_quick
 
 NODES = "/api/v1/nodes"
 NO_NETWORK = "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady"
@@ -27,6 +27,9 @@ def set_node(kube, name, version, ready="True", message=""):
 
 
 def main(folder, call):
+    be_quick()
+    from kubestrata.kube.client import Kube
+
     with (folder / "calls").open("a") as calls:
         calls.write(json.dumps(call) + "\n")
     playbook, kubeconfig = call["playbook"], (folder / "kubeconfig").read_text()

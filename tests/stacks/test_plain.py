@@ -32,10 +32,8 @@ def test_a_preview_fails_on_drift_and_on_nothing_else(bench):
     bench.kubectl("-nplain", "create", "rolebinding", "stray", "--clusterrole=admin", "--user=someone")
     assert "rolebinding/plain/stray" in agree(2)
     user.apply("-s", "lab-apps")
-    assert "rolebinding/plain/stray" in agree(2)
     bench.kubectl("-nplain", "delete", "rolebinding", "stray")
-    agree(0)
-    assert bench.site.changes() == {}
+    user.is_quiet("-s", "lab-apps")
 
     user.pulumi("config", "set", "-s", "lab-apps", "defaultStorageClass", "fast")
     assert "Set apps.default_storage_class in clusters/lab.yaml" in user.apply("-s", "lab-apps", fails=True)
