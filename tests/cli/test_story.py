@@ -95,15 +95,15 @@ def test_the_account_has_its_rights_and_helm_lists_the_release(site):
     assert {each["certificate"] for each in status["certificates"]} == {"kubeconfig", "authority", "API server"}
 
 
-@pytest.mark.parametrize("round_", ["first", "with field conflicts"])
-def test_an_outside_change_is_shown_and_repaired(site, round_):
+@pytest.mark.parametrize("only", [[], ["--only", "apps"]], ids=["first", "with field conflicts"])
+def test_an_outside_change_is_shown_and_repaired(site, only):
     client(site, "kubectl", "label", "ns", "team-a", "owner=someone-else", "--overwrite")
     preview = site.shell("pulumi", "preview", "-s", "sandbox-apps", "--diff").stdout
     assert '"someone-else" => "platform"' in preview
-    assert site.changes() == {"namespace/team-a": "update"}
-    site.up()
+    assert site.changes(*only) == {"namespace/team-a": "update"}
+    site.up(*only)
     assert client(site, "kubectl", "get", "ns", "team-a", "-o", "jsonpath={.metadata.labels.owner}") == "platform"
-    assert site.changes() == {}
+    assert site.changes(*only) == {}
 
 
 def test_a_hand_edit_of_the_inventory_is_restored_without_a_playbook(site):
