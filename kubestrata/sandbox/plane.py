@@ -84,13 +84,14 @@ class ControlPlane:
             return False
         self._stop(component)
         log = self.folder / f"{component}.log"
+        # It writes its own pid file, so that a kill of this run cannot leave it running and unknown.
+        argv = ["/bin/sh", "-c", 'echo $$ > "$0" && exec "$@"', f"{component}.pid", *argv]
         with log.open("wb") as output:
             # The process outlives this run, so it gets neither the run's secrets nor its session.
             child = subprocess.Popen(
                 argv, cwd=self.folder, env=self.variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output,
                 start_new_session=True,
             )  # fmt: skip
-        (self.folder / f"{component}.pid").write_text(str(child.pid))
         for _ in attempts(_START_TIMEOUT, 0.1):
             if self._answers(component):
                 return True
