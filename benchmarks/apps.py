@@ -1,6 +1,6 @@
 """Times kubestrata beside OpenTofu on one API server, for 1, 25 and 250 teams and one Helm release.
 
-On an idle machine: python -m benchmarks.apps [TEAMS ...]
+It also weighs `plan` at 1,000 teams. On an idle machine: python -m benchmarks.apps [TEAMS ...]
 """
 
 import json
@@ -25,14 +25,25 @@ from tests.support.project import Site
 from tests.support.tofu import Tofu
 
 RUNS = 3
+MANY = 1000
 STYLES = ("for_each", "flat")
+DRIFT, QUIET, PLAN, UP, FIRST = "Drift check", "Plan, nothing changed", "Plan of one edit", "Up of one edit", "First up"
+AIMS = {
+    DRIFT: {1: 1.0, 250: 0.1},
+    QUIET: {1: 1.25, 250: 0.15},
+    PLAN: {1: 1.5, 250: 0.2},
+    UP: {1: 2.5, 250: 0.5},
+    FIRST: {1: 3.5, 250: 0.45},
+}
+Times = dict[str, list[float]]
+"""For each job, our seconds and then Tofu's in each style."""
 RULE = {"api_groups": ["apps"], "resources": ["deployments"], "verbs": ["get", "list", "create"]}
 TEAM = Template("""
 resource "kubernetes_namespace_v1" "$label" {
   $loop
   metadata {
     name   = $name
-    labels = { owner = $name }
+    labels = { owner = $name, tier = $name == "$first" ? "$tier" : "a" }
   }
 }
 resource "kubernetes_service_account_v1" "$label" {
@@ -87,25 +98,28 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def cluster_file(teams: int) -> dict[str, Any]:
-    names = [f"ours-{teams}-{n}" for n in range(teams)]
+def cluster_file(teams: int, tag: str, tier: str = "a") -> dict[str, Any]:
+    """The edit is the first team's `tier`."""
+    names = [f"ours-{tag}-{n}" for n in range(teams)]
+    labels = [{"owner": name, "tier": "a" if n else tier} for n, name in enumerate(names)]
     contents = {"service_accounts": {"deployer": None}, "roles": {"deploy": [RULE]}}
     apps = {
-        "namespaces": {name: {"labels": {"owner": f"team-{n}"}, **contents} for n, name in enumerate(names)},
+        "namespaces": {name: {"labels": labels[n], **contents} for n, name in enumerate(names)},
         "access": {n: {"service_accounts": [f"{n}/deployer"], "role": "deploy", "namespaces": [n]} for n in names},
         "releases": {"hello": {"chart": "./charts/hello", "namespace": names[0], "wait": False}},
     }
     return dict(json.loads(json.dumps({"cluster": {"kubeconfig": "admin.kubeconfig"}, "apps": apps})))  # no aliases
 
 
-def module(teams: int, style: str) -> str:
+def module(teams: int, tag: str, style: str, tier: str = "a") -> str:
     """With `for_each`, as most would write it; or `flat`, a block for each object, which Tofu is fastest with."""
-    names = [f"{style.replace('_', '-')}-{teams}-{n}" for n in range(teams)]
+    names = [f"{style.replace('_', '-')}-{tag}-{n}" for n in range(teams)]
+    edit = {"first": names[0], "tier": tier}
     if style == "flat":
-        blocks = (TEAM.substitute(label=name, loop="", name=f'"{name}"', own=name) for name in names)
+        blocks = (TEAM.substitute(edit, label=name, loop="", name=f'"{name}"', own=name) for name in names)
         return "".join(blocks) + RELEASE.substitute(own=names[0])
     loop = f"for_each = toset({json.dumps(names)})"
-    team = TEAM.substitute(label="team", loop=loop, name="each.key", own="team[each.key]")
+    team = TEAM.substitute(edit, label="team", loop=loop, name="each.key", own="team[each.key]")
     return team + RELEASE.substitute(own=f'team["{names[0]}"]')
 
 
@@ -137,87 +151,93 @@ def empty_program(site: Site) -> float:
     (folder / "Pulumi.yaml").write_text("name: empty\nruntime: python\n")
     (folder / "__main__.py").write_text("import pulumi\n")
     site.shell("pulumi", "-C", folder, "stack", "init", "empty")
-    argv = ["pulumi", "preview", "--refresh", "--stack", "empty"]
+    argv = ["pulumi", "up", "--yes", "--skip-preview", "--stack", "empty"]
     return statistics.median(run(argv, folder, site.environment | site.exports).seconds for _ in range(RUNS))
 
 
-def measure(teams: int, folder: Path, plane: ControlPlane) -> dict[str, float]:
-    site = Site.create(folder / "site")
-    site.copy_examples("charts/hello")
-    kubeconfig = site.write("admin.kubeconfig", plane.kubeconfig)
-    site.write("clusters/lab.yaml", cluster_file(teams))
-    tofus = {style: Tofu(folder / style).connect(kubeconfig) for style in STYLES}
-    for style, tofu in tofus.items():
-        shutil.copytree(EXAMPLES / "charts/hello", tofu.folder / "hello")
-        (tofu.folder / "main.tf").write_text(module(teams, style))
-        tofu.run("validate")
+class Contest:
+    """The same apps three times over: ours, and Tofu's in each style."""
 
-    def ours(*arguments: str, code: int = 0, weigh: bool = False) -> Cost:
-        return run(site.argv(*arguments), site.root, site.environment, code, weigh=weigh)
+    def __init__(self, teams: int, folder: Path, plane: ControlPlane, styles: Sequence[str] = STYLES) -> None:
+        self.teams, self.tag, self.site = teams, folder.name, Site.create(folder / "site")
+        self.site.copy_examples("charts/hello")
+        kubeconfig = self.site.write("admin.kubeconfig", plane.kubeconfig)
+        self.tofus = {style: Tofu(folder / style).connect(kubeconfig) for style in styles}
+        self.edit("a")
+        for tofu in self.tofus.values():
+            shutil.copytree(EXAMPLES / "charts/hello", tofu.folder / "hello")
+            tofu.run("validate")
+        self.ours("validate")
 
-    def theirs(style: str, *arguments: str, code: int = 0) -> float:
-        return run(tofus[style].argv(*arguments), folder, tofus[style].environment, code).seconds
+    def edit(self, tier: str) -> None:
+        self.site.write("clusters/lab.yaml", cluster_file(self.teams, self.tag, tier))
+        for style, tofu in self.tofus.items():
+            (tofu.folder / "main.tf").write_text(module(self.teams, self.tag, style, tier))
 
-    def checks(code: int, suffix: str) -> dict[str, float]:
-        return {
-            **{f"{style} plan{suffix}": theirs(style, "plan", "-detailed-exitcode", code=code) for style in STYLES},
-            f"plan{suffix}": ours("plan", "--detailed-exitcode", code=code).seconds,
-            f"drift{suffix}": ours("drift", code=code).seconds,
-            f"validate{suffix}": ours("validate").seconds,
+    def ours(self, *arguments: str, code: int = 0, weigh: bool = False) -> Cost:
+        return run(self.site.argv(*arguments), self.site.root, self.site.environment, code, weigh=weigh)
+
+    def theirs(self, *arguments: str, code: int = 0) -> list[float]:
+        return [run(each.argv(*arguments), each.folder, each.environment, code).seconds for each in self.tofus.values()]
+
+    def up(self) -> list[float]:
+        return [self.ours("up", "--yes").seconds, *self.theirs("apply", "-auto-approve")]
+
+    def round(self, tier: str) -> Times:
+        quiet = self.theirs("plan", "-detailed-exitcode")
+        times = {
+            DRIFT: [self.ours("drift").seconds, *quiet],
+            QUIET: [self.ours("plan", "--detailed-exitcode").seconds, *quiet],
         }
-
-    ours("validate")
-    found = {"up": ours("up", "--yes").seconds}
-    found |= {f"{style} apply": theirs(style, "apply", "-auto-approve") for style in STYLES}
-    rounds = [checks(0, "") for _ in range(RUNS)]
-    found |= {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
-    found["drift MB"] = ours("drift", weigh=True).megabytes
-    for side in ("ours", "for-each", "flat"):
-        site.shell("kubectl", "--kubeconfig", kubeconfig, "label", "ns", f"{side}-{teams}-0", "owner=x", "--overwrite")
-    found |= checks(2, ", changed")
-    found["empty"] = empty_program(site)
-    print(f"{teams} teams, at load {os.getloadavg()[0]:.1f}: {json.dumps(found)}", file=sys.stderr, flush=True)
-    return found
+        self.edit(tier)
+        ours = self.ours("plan", "--detailed-exitcode", code=2).seconds
+        return times | {PLAN: [ours, *self.theirs("plan", "-detailed-exitcode", code=2)], UP: self.up()}
 
 
-# Ours, and what it is held against.
-ROWS = {
-    "`drift`": ("drift", "plan"),
-    "`plan`": ("plan", "plan"),
-    "`drift`, one label changed": ("drift, changed", "plan, changed"),
-    "`plan`, one label changed": ("plan, changed", "plan, changed"),
-    "First `up --yes`": ("up", "apply"),
-    "`validate`": ("validate", "plan"),
-}
+def measure(teams: int, folder: Path, plane: ControlPlane) -> Times:
+    """Medians. A first `up` of many teams is long and even, and is timed once."""
+    contests = (Contest(teams, folder / f"{teams}-{n}", plane) for n in range(RUNS if teams < 100 else 1))
+    firsts = [(contest, contest.up()) for contest in contests]
+    rounds = [firsts[0][0].round(f"edit-{n}") for n in range(RUNS)]
+    samples = {title: [each[title] for each in rounds] for title in rounds[0]} | {FIRST: [each for _, each in firsts]}
+    print(f"{teams} teams, at load {os.getloadavg()[0]:.1f}: {json.dumps(samples)}", file=sys.stderr, flush=True)
+    return {title: list(map(statistics.median, zip(*each, strict=True))) for title, each in samples.items()}
 
 
-def tables(results: Mapping[int, Mapping[str, float]]) -> str:
-    head = ["Teams", "Command", "Ours", *(f"Tofu, {style}" for style in STYLES), *(f"Ratio, {s}" for s in STYLES)]
-    table = [head, ["---"] * len(head)]
-    for teams, found in results.items():
-        for title, (ours, theirs) in ROWS.items():
-            times = [found[ours], *(found[f"{style} {theirs}"] for style in STYLES)]
-            table.append(
-                [str(teams), title, *(f"{t:.2f} s" for t in times), *(f"{times[0] / t:.2f}" for t in times[1:])]
-            )
-    notes = (
-        f"{n} teams: drift peaks at {r['drift MB']:.0f} MB; an empty preview takes {r['empty']:.2f} s"
-        for n, r in results.items()
+def weights(folder: Path, plane: ControlPlane) -> str:
+    contest = Contest(MANY, folder / "many", plane, styles=())
+    contest.ours("up", "--yes")
+    contest.edit("b")
+    plan, drift = contest.ours("plan", weigh=True), contest.ours("drift", weigh=True)
+    return (
+        f"At {MANY} teams, all processes peak at {plan.megabytes:.0f} MB (plan) and {drift.megabytes:.0f} MB (drift)."
     )
-    return "\n".join([*(f"| {' | '.join(row)} |" for row in table), "", *notes])
+
+
+def table(results: Mapping[int, Times]) -> str:
+    head = ["Teams", "Job", "Ours", "Tofu, for_each", "Ratio", "Aim", "Tofu, flat", "Ratio"]
+    rows = [head, ["---"] * len(head)]
+    for teams, times in results.items():
+        for title, (ours, each, flat) in times.items():
+            aim = str(AIMS[title].get(teams, ""))
+            beside = [(f"{theirs:.2f} s", f"{ours / theirs:.2f}") for theirs in (each, flat)]
+            rows.append([str(teams), title, f"{ours:.2f} s", *beside[0], aim, *beside[1]])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def main() -> None:
-    sizes = [int(each) for each in sys.argv[1:]] or [1, 25, 250]
+    sizes = [int(each) for each in sys.argv[1:]]
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     with tempfile.TemporaryDirectory() as scratch:
         plane = ControlPlane(Path(scratch, "plane"))
         try:
             plane.start_all("1.33.4")
-            results = {teams: measure(teams, Path(scratch, str(teams)), plane) for teams in sizes}
+            print(table({teams: measure(teams, Path(scratch), plane) for teams in sizes or [1, 25, 250]}), flush=True)
+            site = Site.create(Path(scratch, "bare", "site"))
+            print(f"\nAn update of an empty Pulumi program takes {empty_program(site):.2f} s.", flush=True)
+            print("" if sizes else weights(Path(scratch), plane))
         finally:
             plane.remove()
-    print(tables(results))
 
 
 if __name__ == "__main__":

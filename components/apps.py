@@ -12,6 +12,7 @@ import pulumi
 from kubestrata.apps.inputs import Inputs
 from kubestrata.apps.record import RECORD, AppsRecord
 from kubestrata.base.channel import ProgramReport, cli_orders, tell_cli, to_cli
+from kubestrata.base.data import reachable
 from kubestrata.base.errors import KubestrataError, Refused, SpecError
 from kubestrata.base.state import Snapshot
 from kubestrata.changes import text
@@ -83,11 +84,13 @@ class Apps(Component):
                 f"{self._title} was applied to another cluster than the one at {kube.server}. Correct the kubeconfig. "
                 f"To leave the old cluster as it is, run `pulumi state delete --target-dependents '{self._urn}'`."
             )
-        update = work_out(ctx, live, inputs.owner, sandbox=inputs.sandbox, is_destroy=orders.empty_apps)
+        update = work_out(
+            ctx, live, inputs.owner, sandbox=inputs.sandbox, is_destroy=orders.empty_apps, selection=orders.selection
+        )
         require_approved(orders.approval, update.changes.shown)
         _announce(update)
         self._remember()
-        self._declare(update, is_destroy=orders.empty_apps)
+        self._declare(Steps(update, orders.skipped), is_destroy=orders.empty_apps)
 
     def _context(self) -> Situation:
         spec = self._file or self._load(self._document(cluster={"kubeconfig": "${secret.k}"}), self._cluster_name)
@@ -97,19 +100,23 @@ class Apps(Component):
     def _inputs(self, ctx: Situation) -> Inputs:
         return Inputs(self._owner(ctx.spec), bool(self._arguments.values.get("sandbox")), ctx.secrets.require)
 
-    def _declare(self, update: AppsUpdate, *, is_destroy: bool) -> None:
-        ctx, place, steps, survey = update.ctx, self._place, Steps(update), update.survey
-        record = place.stash(RECORD, survey.next_record.as_saved())
+    def _declare(self, steps: Steps, *, is_destroy: bool) -> None:
+        update, place = steps.update, self._place
+        ctx, survey = update.ctx, update.survey
+        record = place.stash(RECORD, update.record.as_saved())
         kubeconfig = pulumi.Output.secret(survey.live.kube.kubeconfig)
         self.provider = kubernetes_provider(place, kubeconfig, survey.live.identity, [record])
         self._guards = Guards(place, steps)
         objects = Objects(place, steps, self._guards, self.provider)
         releases = Releases(place, steps, self._guards, self.provider)
         declared, network, made = survey.declared, PodNetwork(update), self.resources
-        for address, needs in network.needs().items():
-            if address in update.changes.finished:
+        # A skipped resource is declared only if another needs it, or the user's Python may.
+        order, unmade = network.needs(), set(steps.skipped).difference(survey.saved)
+        wanted = order if ctx.spec.apps.python else reachable(order.keys() - steps.skipped, order.__getitem__)
+        for address, needs in order.items():
+            if address in update.changes.finished or address not in wanted:
                 continue
-            after = [made[other] for other in sorted(needs) if other in made]
+            after = [made[other] for other in sorted(needs) if other in made and other not in unmade]
             item = declared.objects.get(address)
             made[address] = objects.add(item, after) if item else releases.add(declared.releases[address], after)
         others = [*upkeep.let_go(place, steps), *filter(None, [upkeep.repair(place, steps, made)])]
@@ -133,7 +140,7 @@ class Apps(Component):
             texts: Any = [ctx.saved.outputs(HOLDER).get(name) for name in (PLAIN, SECRET)]
         else:
             # Take each object's fields as soon as it is applied, so that a later failure does not leave that undone.
-            adopted = (address for address in survey.adopted if address in survey.declared.objects)
+            adopted = survey.declared.objects.keys() & self.resources.keys() & set(survey.adopted)
             taken = [_after([self.resources[each].urn], partial(readback.take_fields, steps, each)) for each in adopted]
             texts = _after([registered, *taken], lambda: readback.settle(steps).as_saved())
         addresses = sorted(survey.declared.needs)
@@ -158,7 +165,8 @@ def _with_kubeconfig(name: str | None, args: AppsArgs, opts: pulumi.ResourceOpti
 
 def _announce(update: AppsUpdate) -> None:
     changes, log = update.changes, update.ctx.log
-    tell_cli(ProgramReport(notes=update.survey.notes, adopted=update.survey.adopted, changes=changes.shown))
+    notes, adopted = update.survey.notes, update.survey.adopted
+    tell_cli(ProgramReport(notes=notes, adopted=adopted, changes=changes.shown, left_out=changes.passed_by))
     for warning in changes.warnings:
         log.warn(warning)
     # The engine's own list has nothing of what lies in a release, what is repaired, or what goes with a deletion.

@@ -15,6 +15,7 @@ import pulumi
 from kubestrata.base import sdk
 from kubestrata.base.data import dig, listed
 from kubestrata.base.errors import Fault, KubestrataError, Refused, SpecError, dotted
+from kubestrata.base.interrupts import end_quietly_if_interrupted
 from kubestrata.base.secrets import Secrets, in_namespace
 from kubestrata.base.state import Snapshot
 from kubestrata.components import state
@@ -62,6 +63,7 @@ class Component(pulumi.ComponentResource):
     """Its further arguments that may be Outputs."""
 
     def __init__(self, name: str | None, args: SharedArgs, opts: pulumi.ResourceOptions | None) -> None:
+        end_quietly_if_interrupted()
         self._title = f"{type(self).__name__} {name or ''}".strip()
         keys = [each.name for kind in (self._KEYS, SharedKeys) for each in fields(kind)]
         self._check(name, args.file, [key for key in keys if getattr(args, key) is not None])
@@ -170,11 +172,11 @@ class Component(pulumi.ComponentResource):
 
     def _situation(self, spec: Spec, secrets: Mapping[str, str | None], saved: Snapshot) -> Situation:
         stored = in_namespace(sdk.configuration()) | {key: value for key, value in secrets.items() if value}
-        known = Secrets(spec.name, stored, has_cli=not self._place.prefix)
+        known = spec.secrets(stored, has_cli=not self._place.prefix)
         return Situation(Project(spec.root), spec, known, saved, pulumi.log, pulumi.runtime.is_dry_run())
 
     def _owner(self, spec: Spec) -> str:
-        return f"{self._project_name if self._place.prefix else pulumi.get_project()}/{spec.name}"
+        return f"{self._project_name if self._place.prefix else pulumi.get_project()}/{spec.original_name}"
 
 
 def _label(text: str) -> str:

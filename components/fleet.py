@@ -109,7 +109,8 @@ class Fleet:
         if len(queue) >= self._lanes:
             options.depends_on = [queue[-self._lanes]]
         image = self._images.volume(source, machine.host) if isinstance(source, Download) else None
-        notes = f"{node.name} of the cluster {self._ctx.spec.name}, generation {node.generation}. Keep the next line."
+        cluster = self._ctx.spec.original_name
+        notes = f"{node.name} of the cluster {cluster}, generation {node.generation}. Keep the next line."
         description = (
             None if machine.adoption else self._owner.apply(lambda owner: f"{notes}\n\n{owner_line(owner, node.name)}")
         )

@@ -19,7 +19,7 @@ class Images:
         provider: pulumi.ProviderResource,
         made: dict[str, pulumi.Resource],
     ) -> None:
-        self._cluster, self._place, self._made = ctx.spec.name, place, made
+        self._cluster, self._place, self._made = ctx.spec.original_name, place, made
         self._options = pulumi.ResourceOptions(
             parent=place.component, provider=provider, ignore_changes=["url", "fileName"]
         )

@@ -40,7 +40,7 @@ class Inventory(pulumi.ComponentResource):
         self._place = place
         self.resources: dict[str, pulumi.Resource] = {}
         self._timeout = record.options.ssh_timeout
-        folder = ctx.project.workdir(ctx.spec.name).relative_to(ctx.project.root) / "inventory"
+        folder = ctx.project.workdir(ctx.spec.original_name).relative_to(ctx.project.root) / "inventory"
         for name, content in files.items():
             inputs = {"path": str(folder / name), "content": content}
             options = pulumi.ResourceOptions(parent=self)
@@ -50,7 +50,8 @@ class Inventory(pulumi.ComponentResource):
         if bastion := record.options.bastion:
             self._pin(BASTION, {"target": bastion, "machine": bastion["address"]}, None)
             through = {"bastion": bastion, "bastion_key": self.host_keys[BASTION]}
-            if place.prefix and (login := ctx.secrets.stored.get(SSH_KEY)):  # it may be in no configuration
+            is_elsewhere = place.prefix or SSH_KEY in ctx.spec.provided  # than in the configuration
+            if is_elsewhere and (login := ctx.secrets.stored.get(SSH_KEY)):
                 through["login"] = pulumi.Output.secret(login)
         for member in record.target.members:
             if not member.local:

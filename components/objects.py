@@ -55,6 +55,7 @@ class Objects:
     def add(self, item: Item, after: Sequence[pulumi.Resource]) -> pulumi.CustomResource:
         update, entry = self._steps.update, self._steps.entries.get(item.address)
         body, hidden = update.inputs.of(item)
+        body = update.changes.objects.with_drift.get(item.address, body)
         if update.ctx.is_preview and entry and (entry.action == "replace" or entry.unknown):
             body = merge(body, {"metadata": {"annotations": {UNTRIED: sdk.UNKNOWN}}})
         body = body | {field: pulumi.Output.secret(body[field]) for field in hidden if field in body}

@@ -53,6 +53,7 @@ class AppsKeys:
     adopted: Input[bool] | None = None
     adopt: Input[Sequence[Input[str]]] | None = None
     allow_delete: Input[Sequence[Input[str]]] | None = None
+    forget: Input[Sequence[Input[str]]] | None = None
     protect: Input[Sequence[Input[str]]] | None = None
 
 
@@ -234,6 +235,7 @@ class ManifestDict(TypedDict, total=False):
     enabled: Input[bool]
     objects: Input[Sequence[Input[Mapping[str, Any]]]]
     files: Input[Sequence[Input[str]]]
+    kustomize: Input[Sequence[Input[str]]]
     patches: Input[Sequence[Input[Mapping[str, Any]]]]
     namespace: Input[str]
     after: Input[Sequence[Input[str]]]

@@ -28,13 +28,16 @@ def repair(place: Place, steps: Steps, resources: Mapping[str, pulumi.Resource])
 def let_go(place: Place, steps: Steps) -> Iterator[pulumi.Stash]:
     """A Stash takes each resource's place through an alias. It goes with the next update that changes anything."""
     saved, survey = steps.update.ctx.saved, steps.update.survey
-    for address in survey.leaving:
+    unmark = place.hook("let-go", lambda name, _: steps.let_go(name.removeprefix(FORGOTTEN)))
+    for address in (each for each in survey.leaving if each not in steps.skipped):
         entry, kind = steps.entries.get(address), saved[address].type
         is_deleted_by_a_hook = address.startswith("release/") and (
             kind != PROVIDERS_RELEASE or address in survey.record.install_only
         )
         if kind == STAND_IN or (entry and entry.action == "forget" and not is_deleted_by_a_hook):
             options = pulumi.ResourceOptions(aliases=[saved[address].urn])
+            if survey.apps.forgets(address):
+                options.hooks = pulumi.ResourceHookBinding(before_create=[unmark], before_update=[unmark])
             yield place.stash(FORGOTTEN + address, address, options)
     for name in (name for name in saved if name.startswith(FORGOTTEN) and not steps.entries):
         yield place.stash(name, name.removeprefix(FORGOTTEN))

@@ -9,6 +9,7 @@ from kubestrata.backend import copies
 from kubestrata.base import sdk
 from kubestrata.base.channel import cli_orders, running_engine, to_cli
 from kubestrata.base.errors import KubestrataError
+from kubestrata.base.interrupts import end_quietly_if_interrupted
 from kubestrata.base.secrets import in_namespace
 from kubestrata.components.component import without_traceback
 from kubestrata.spec import misplaced, requests
@@ -19,6 +20,7 @@ from kubestrata.stacks.context import Context
 
 def run() -> None:
     sdk.stop_tracing()
+    end_quietly_if_interrupted()
     with without_traceback():
         _declare(pulumi.get_stack())
 

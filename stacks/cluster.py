@@ -4,7 +4,7 @@ import pulumi
 
 from kubestrata.apps.identity import require_file_agrees
 from kubestrata.apps.record import AppsRecord
-from kubestrata.base.channel import ProgramReport, tell_cli
+from kubestrata.base.channel import ProgramReport, cli_orders, tell_cli
 from kubestrata.base.errors import Refused
 from kubestrata.components import Cluster, ClusterArgs, Machines, MachinesArgs
 from kubestrata.components.place import Place
@@ -19,6 +19,8 @@ from kubestrata.stacks.extensions import run_extensions
 
 
 def build(ctx: Context) -> None:
+    if cli_orders(is_preview=ctx.is_preview).selection.keep_drift:
+        ctx = ctx.keeping_drift()
     declare(ctx)
     extend(ctx)
 

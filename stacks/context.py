@@ -6,7 +6,7 @@ from typing import Self
 import pulumi
 
 from kubestrata.base import sdk
-from kubestrata.base.secrets import Secrets, in_namespace
+from kubestrata.base.secrets import in_namespace
 from kubestrata.components.state import own_state
 from kubestrata.spec.load import Spec
 from kubestrata.spec.project import Project
@@ -25,7 +25,7 @@ class Context(Situation):
 
     @classmethod
     def of(cls, project: Project, spec: Spec) -> Self:
-        secrets = Secrets(spec.name, in_namespace(sdk.configuration()))
+        secrets = spec.secrets(in_namespace(sdk.configuration()))
         return cls(project, spec, secrets, own_state(), pulumi.log, pulumi.runtime.is_dry_run())
 
     def secret(self, key: str) -> pulumi.Output[str]:

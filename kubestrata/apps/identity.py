@@ -43,7 +43,7 @@ def require_file_agrees(
     source = spec.cluster.kubeconfig
     if not source or not (secrets if SECRET.fullmatch(source) else (spec.root / source).exists()):
         return
-    kubeconfig = existing_kubeconfig(spec, secrets or Secrets(spec.name))
+    kubeconfig = existing_kubeconfig(spec, secrets or spec.secrets())
     if spec.cluster.identity or (kubeconfig != published and described()):
         with Kube(kubeconfig, directory=spec.root) as kube:
             has_moved(spec, described(), LiveObjects(kube))

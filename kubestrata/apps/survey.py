@@ -166,7 +166,7 @@ class AppsSurvey:
                 self.declared.needs = {address: set()} | self.declared.needs
                 for item in (item for item in self.declared.objects.values() if item.namespace == entry.namespace):
                     self.declared.needs[item.address].add(address)
-            elif address in self.saved:
+            elif address in self.saved and not self.apps.forgets(address):
                 yield f"{address} would be deleted with {entry.address} in it. Keep the namespace, or remove both."
 
     @cached_property

@@ -11,7 +11,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -105,7 +105,7 @@ def _keep(project: Project, stack: str) -> None:
         _shelf().mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(exist_ok=True)
         (folder / _ORIGIN).write_bytes(os.fsencode(root))
-    backups = project.workdir(stack.removesuffix("-cluster")) / "backups"
+    backups = project.workdir(project.original_name(stack.removesuffix("-cluster"))) / "backups"
     latest = sorted(backups.glob("[!.]*Z-????????.zip"))[-1:]
     for file in (root / f"Pulumi.{stack}.yaml", *passphrases, *project.private.glob(".pulumi/meta.yaml"), *latest):
         _update(file, folder / file.relative_to(root))
@@ -168,9 +168,9 @@ def recover(project: Project) -> Iterator[tuple[Copy, list[Path]]]:
         yield copy, missing
 
 
-def discard(project: Project) -> None:
-    for file in _shelf().glob(f"*/{_ORIGIN}"):
-        if Copy(file.parent).origin == project.root:
+def discard(project: Project, stacks: Collection[str] | None = None) -> None:
+    for file in list(_shelf().glob(f"*/{_ORIGIN}")):
+        if (copy := Copy(file.parent)).origin == project.root and (stacks is None or copy.stack in stacks):
             shutil.rmtree(file.parent)
 
 

@@ -5,7 +5,7 @@ import os
 import secrets
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult, urlsplit
 
 from kubestrata import toolchain
@@ -15,6 +15,9 @@ from kubestrata.base.errors import KubestrataError
 from kubestrata.spec import reader
 from kubestrata.spec.project import Project
 from kubestrata.spec.text import read_text
+
+if TYPE_CHECKING:
+    from kubestrata.spec.load import Spec
 
 BACKEND = "PULUMI_BACKEND_URL"
 PASSPHRASE = "PULUMI_CONFIG_PASSPHRASE"
@@ -46,9 +49,9 @@ def backend_folder(project: Project, variables: Mapping[str, str]) -> Path | Non
     return project.root / Path(url.netloc + url.path).expanduser() / ".pulumi" if url.scheme == "file" else None
 
 
-def owner(project: Project, cluster: str) -> str:
+def owner(project: Project, spec: "Spec") -> str:
     """Returns the `project/cluster` value that marks the objects of a cluster's apps stack."""
-    return f"{project_settings(project)['name']}/{cluster}"
+    return f"{project_settings(project)['name']}/{spec.original_name}"
 
 
 def passphrase_file(project: Project) -> Path:

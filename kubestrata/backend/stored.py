@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,7 @@ from typing import Any
 from kubestrata.backend import copies
 from kubestrata.backend.environment import BACKEND, PASSPHRASE_FILE, backend_folder, passphrase_file, project_settings
 from kubestrata.base.errors import KubestrataError
-from kubestrata.base.secrets import Secrets, in_namespace
+from kubestrata.base.secrets import in_namespace
 from kubestrata.base.state import Snapshot
 from kubestrata.spec import reader
 from kubestrata.spec.project import Project
@@ -47,6 +47,8 @@ class StoredStack:
     def snapshot(self, *, decrypted: bool = False) -> Snapshot | None:
         """Returns the stack's saved state, or None if the stack was never made."""
         try:
+            if self.is_in_no_file:
+                raise NoSuchStack
             deployment = (not decrypted and self._from_its_file()) or self.exported(decrypted)
         except NoSuchStack:
             self.require_unknown()
@@ -54,7 +56,28 @@ class StoredStack:
         return Snapshot.of(deployment)
 
     def exported(self, decrypted: bool) -> dict[str, Any]:
-        return dict(json.loads(self.pulumi("stack", "export", *["--show-secrets"] * decrypted))["deployment"])
+        return dict(json.loads(self.pulumi("stack", "export", *["--show-secrets"] * decrypted))["deployment"] or {})
+
+    @property
+    def is_in_no_file(self) -> bool:
+        """Whether the backend is a folder, which has no state of this name in any layout."""
+        folder = backend_folder(self.project, self.variables)
+        return folder is not None and not any(folder.glob(f"stacks/**/{self.name}.json*"))
+
+    @property
+    def is_in_backend(self) -> bool:
+        try:
+            return not self.is_in_no_file and self.exported(decrypted=False) is not None
+        except NoSuchStack:
+            return False
+
+    @property
+    def configured(self) -> Collection[str] | None:
+        """The keys of the stack's configuration, or None if only Pulumi can tell."""
+        if not self.settings_file.exists() or project_settings(self.project).keys() & {"config", "stackConfigDir"}:
+            return None
+        settings = reader.read(self.project.root, self.settings_file.name).plain()
+        return None if "environment" in settings else settings.get("config") or ()
 
     def _from_its_file(self) -> dict[str, Any] | None:
         """Reads a local, uncompressed state of a known format without starting Pulumi. Returns None otherwise."""
@@ -77,6 +100,8 @@ class StoredStack:
             afresh = "" if self.settings_file.exists() else f" Only if that cluster is gone, delete {copy.folder}."
             way = copies.elsewhere(self.project, copy) or f"{copies.WAY_BACK}{afresh}"
             raise StateMissing(f"the state of {self.name} is missing. {way}")
+        if self.project.original_name(self.cluster) != self.cluster and (former := self._former_name()):
+            raise StateMissing(f"a rename has not finished. Run `kubestrata rename {former} {self.cluster}` again.")
         if self.settings_file.exists():
             raise StateMissing(
                 f"the state of {self.name} is missing: {self.settings_file.name} says that the stack exists, but this "
@@ -86,8 +111,14 @@ class StoredStack:
                 f"cluster was never brought up, delete Pulumi.{self.cluster}-*.yaml to start afresh."
             )
 
-    def secrets(self) -> Secrets:
-        return Secrets(self.cluster, _Stored(self))
+    def _former_name(self) -> str | None:
+        """That of a stack of this layer whose cluster has no file."""
+        end = f"{self.name.removeprefix(self.cluster)}.yaml"
+        names = (each.name[len("Pulumi.") : -len(end)] for each in self.project.root.glob(f"Pulumi.*{end}"))
+        return next((name for name in names if name not in self.project.cluster_names), None)
+
+    def secrets(self) -> Mapping[str, str]:
+        return _Stored(self)
 
     def create_again(self, settings: bytes | None) -> None:
         """Makes a stack that the backend has lost, empty. `settings` are used only if their file is lost too."""
@@ -100,11 +131,11 @@ class StoredStack:
         provider = known.get("secretsprovider") if isinstance(known, dict) else None
         self.cli("stack", "init", self.name, "--no-select", *[f"--secrets-provider={provider}"] * bool(provider))
 
-    def secrets_without_state(self, settings: bytes | None) -> Secrets:
+    def secrets_without_state(self, settings: bytes | None) -> Mapping[str, str]:
         """Pulumi decrypts a settings file only for a stack that exists, so one is made in a scratch backend."""
         settings = self.settings_file.read_bytes() if self.settings_file.exists() else settings
         if not settings or b"secure:" not in settings:
-            return Secrets(self.cluster)
+            return {}
         with tempfile.TemporaryDirectory() as folder:
             root, name = Path(folder), project_settings(self.project)["name"]
             (root / "Pulumi.yaml").write_text(json.dumps({"name": name, "runtime": "python"}))
@@ -114,7 +145,7 @@ class StoredStack:
                 variables[PASSPHRASE_FILE] = str(self.project.root / file)
             scratch = StoredStack(Project(root), self.name, variables)
             scratch.create_again(settings)
-            return Secrets(self.cluster, dict(_Stored(scratch)))
+            return dict(_Stored(scratch))
 
     def pulumi(self, *arguments: str, stdin: str = "") -> str:
         """Runs a command of the Pulumi CLI on this stack."""
@@ -130,8 +161,11 @@ class StoredStack:
             text=True,
         )
         if done.returncode:
-            raise (NoSuchStack if "no stack named" in done.stderr else KubestrataError)(self.explain(done.stderr))
+            raise self.failure(done.stderr)
         return done.stdout
+
+    def failure(self, stderr: str) -> KubestrataError:
+        return (NoSuchStack if "no stack named" in stderr else KubestrataError)(self._explain(stderr))
 
     def locked_by(self, holder: str) -> str:
         return (
@@ -139,7 +173,7 @@ class StoredStack:
             f"If that run is over, `kubestrata unlock {self.cluster}` clears the lock."
         )
 
-    def explain(self, stderr: str) -> str:
+    def _explain(self, stderr: str) -> str:
         text = stderr.strip().removeprefix("error: ")
         if "currently locked" in text or "[409] Conflict" in text:
             holder = re.search(r"created by (.*)", text)
@@ -162,7 +196,11 @@ class _Stored(Mapping[str, str]):
 
     @cached_property
     def _values(self) -> dict[str, str]:
+        if (keys := self.state.configured) is not None and not in_namespace(dict.fromkeys(keys)):
+            return {}
         try:
+            if self.state.is_in_no_file:
+                raise NoSuchStack
             config = json.loads(self.state.pulumi("config", "--json", "--show-secrets"))
         except NoSuchStack:
             self.state.require_unknown()

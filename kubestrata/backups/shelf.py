@@ -45,12 +45,15 @@ class Shelf:
     store: Store
     cluster: str
     policy: BackupPolicy | None
+    called: str = ""
+    """The cluster's name today, if it was renamed."""
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
         policy = spec.cluster.backup
-        store = store_at(policy.to, spec.root) if policy and policy.to else local_folder(Project(spec.root), spec.name)
-        return cls(store, spec.name, policy)
+        name = spec.original_name
+        store = store_at(policy.to, spec.root) if policy and policy.to else local_folder(Project(spec.root), name)
+        return cls(store, name, policy, spec.name)
 
     def entries(self, cluster_id: str | None = None) -> list[StoredBackup]:
         """The newest first. Any other file in the store is none of ours."""
@@ -88,5 +91,6 @@ class Shelf:
         last = self.last_good(cluster_id)
         if not last or last.age > _OVERDUE * self.policy.every:
             facts = "taken", f"every {spoken(self.policy.every)}", f"{spoken(last.age)} ago" if last else "never"
-            advice = f"It is overdue. Run `kubestrata backup {self.cluster}`, and see that `kubestrata check` runs."
+            name = self.called or self.cluster
+            advice = f"It is overdue. Run `kubestrata backup {name}`, and see that `kubestrata check` runs."
             yield Finding("cluster", "Backup", None, "latest", *facts, "backup/latest", advice=advice)

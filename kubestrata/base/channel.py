@@ -7,6 +7,7 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import psutil
 from pydantic import TypeAdapter
 
 from kubestrata.base.changes import Approval, Change
+from kubestrata.base.selection import EVERYTHING, Selection
 
 VARIABLE = "KUBESTRATA_CHANNEL"
 FAILURE_MARK = "--- kubestrata failed ---"  # what the runner prints after this line is the reason for its failure
@@ -21,7 +23,7 @@ FAILURE_MARK = "--- kubestrata failed ---"  # what the runner prints after this 
 
 @dataclass(frozen=True)
 class Orders:
-    """An update obeys only `empty_apps` and `approval`. The others are for previews."""
+    """The first three are for previews, and an update ignores them."""
 
     settings: Sequence[str] = ()
     """The what-if settings of `--set`."""
@@ -33,6 +35,9 @@ class Orders:
     """Declare no apps at all, for `destroy`."""
     approval: Approval | None = None
     """What was reviewed. The update may do no more."""
+    selection: Selection = EVERYTHING
+    skipped: frozenset[str] = frozenset()
+    """The addresses of the apps that the engine is told to leave alone."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,8 @@ class ProgramReport:
     adopted: Sequence[str] = ()
     changes: Sequence[Change] = ()
     """The program's own account of the changes, with their values."""
+    left_out: Sequence[Change] = ()
+    """The changes that the selection does not choose, without their values."""
     passed_over: Sequence[str] = ()
     """The addresses of the changes for which the engine took no step."""
     python_values: dict[str, str] = field(default_factory=dict)
@@ -76,9 +83,10 @@ class Channel:
     orders: Orders
 
     def variables(self) -> dict[str, str]:
-        """The orders travel in a variable, which keeps the kubeconfig off the disk. An approval is too long for one."""
-        (self.folder / "approval").write_bytes(TypeAdapter(Approval | None).dump_json(self.orders.approval))
-        return {VARIABLE: json.dumps(asdict(replace(self, orders=replace(self.orders, approval=None))), default=str)}
+        """The orders may be too long for a variable. The kubeconfig travels in one, which keeps it off the disk."""
+        (self.folder / "orders").write_bytes(TypeAdapter(Orders).dump_json(replace(self.orders, kubeconfig=None)))
+        sent = {"folder": str(self.folder), "cli_pid": self.cli_pid, "kubeconfig": self.orders.kubeconfig}
+        return {VARIABLE: json.dumps(sent)}
 
     def report(self) -> ProgramReport:
         told: dict[str, Any] = {"python_values": {}}
@@ -93,7 +101,13 @@ def to_cli() -> Channel | None:
     """None under plain `pulumi`, and for a variable that an ended run has left in a shell."""
     if not (sent := json.loads(os.environ.get(VARIABLE) or "{}")) or not Path(sent["folder"]).is_dir():
         return None
-    return Channel(Path(sent["folder"]), sent["cli_pid"], Orders(**sent["orders"]))
+    return _opened(Path(sent["folder"]), sent["cli_pid"], sent["kubeconfig"])
+
+
+@cache
+def _opened(folder: Path, cli_pid: int, kubeconfig: str | None) -> Channel:
+    orders = TypeAdapter(Orders).validate_json((folder / "orders").read_bytes())
+    return Channel(folder, cli_pid, replace(orders, kubeconfig=kubeconfig))
 
 
 def running_engine() -> psutil.Process | None:
@@ -105,9 +119,8 @@ def cli_orders(*, is_preview: bool) -> Orders:
     if not (channel := to_cli()):
         return Orders()
     if is_preview:
-        return channel.orders
-    approval: Approval | None = TypeAdapter(Approval | None).validate_json((channel.folder / "approval").read_bytes())
-    return Orders(empty_apps=channel.orders.empty_apps, approval=approval)
+        return replace(channel.orders, approval=None)
+    return replace(channel.orders, settings=(), kubeconfig=None, digest_python=False)
 
 
 def tell_cli(report: ProgramReport) -> None:

@@ -41,6 +41,15 @@ def without_nulls(data: Any) -> Any:
     return [without_nulls(item) for item in data] if isinstance(data, list) else data
 
 
+def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    """The starts, and all that their neighbours lead to."""
+    waiting = list(found := set(starts))
+    while waiting:
+        waiting += (new := set(neighbours(waiting.pop())) - found)
+        found |= new
+    return found
+
+
 def listed(words: Iterable[str], most: int = 6) -> str:
     items = list(words)
     return " ".join([", ".join(items[:most]), *abridged(items, most)[most:]])

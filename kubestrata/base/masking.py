@@ -18,7 +18,8 @@ _WORD = 4  # a shorter secret is hidden only where it stands alone
 
 class Masker:
     def __init__(self, secrets: Iterable[str] = (), mask: str = MASK) -> None:
-        self.secrets, self._mask = frozenset(filter(str.strip, secrets)), mask
+        # To mask each `true` would tell just as much as to show it.
+        self.secrets, self._mask = frozenset(filter(str.strip, secrets)) - {"true", "false"}, mask
 
     def plus(self, secrets: Iterable[str]) -> "Masker":
         return Masker([*self.secrets, *secrets])

@@ -2,20 +2,16 @@
 
 import sys
 from collections.abc import Awaitable
-from pathlib import Path
 from typing import Any
 
 import pulumi
-from pulumi import automation
 from pulumi._types import input_type_types
-from pulumi.automation._cmd import sdk_version  # type: ignore[attr-defined]
 from pulumi.runtime import config, rpc
 from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, plugin_pb2, provider_pb2, provider_pb2_grpc
 from pulumi.runtime.sync_await import _sync_await
 
 __all__ = ["engine_pb2", "engine_pb2_grpc", "input_type_types", "plugin_pb2", "provider_pb2", "provider_pb2_grpc"]
 UNKNOWN = pulumi.output.UNKNOWN
-WIRE_UNKNOWN: str = rpc.UNKNOWN
 
 
 def value_of(output: pulumi.Output[Any]) -> Any:
@@ -56,23 +52,3 @@ def stop_tracing() -> None:
             debug(*arguments, **options)
 
     pulumi.log.debug = debug_unless_the_sdks
-
-
-def workspace(root: Path, variables: dict[str, str], executable: str) -> automation.LocalWorkspace:
-    """PulumiCommand's constructor looks only on this process's PATH, and the toolchain has checked the version."""
-    command = object.__new__(automation.PulumiCommand)
-    command.command, command.version = executable, sdk_version
-    return automation.LocalWorkspace(work_dir=str(root), env_vars=variables, pulumi_command=command)
-
-
-class QuickStack(automation.Stack):
-    """The Automation API starts the CLI once before an update and three times after it, for nothing that we use."""
-
-    def __init__(self, name: str, workspace: automation.Workspace) -> None:
-        self.name, self.workspace = name, workspace
-
-    def outputs(self) -> automation.OutputMap:
-        return {}
-
-    def info(self, show_secrets: bool | None = None) -> Any:
-        return ()

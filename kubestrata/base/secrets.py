@@ -1,4 +1,4 @@
-"""Where the value of `${secret.KEY}` comes from: the stack's configuration, else the environment."""
+"""Where `${secret.KEY}` comes from: the stack's configuration, the environment, or the file's `secrets:`."""
 
 import hashlib
 import os
@@ -28,9 +28,11 @@ def variable(key: str) -> str:
 class Secrets:
     cluster: str
     stored: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """The stack's own secrets."""
+    """The stack's own secrets, and then those that the file says where to get."""
     has_cli: bool = True
     """False for a component in someone's own program."""
+    original_name: str = ""
+    """If the cluster was renamed, its digests go by this."""
 
     def how_to_set(self, key: str) -> str:
         if self.has_cli:
@@ -50,5 +52,5 @@ class Secrets:
 
     def digest(self, key: str) -> str:
         """Changes with the value, and is too slow to compute for guessing the value from plain state."""
-        salt = f"{self.cluster}/{key}".encode()
+        salt = f"{self.original_name or self.cluster}/{key}".encode()
         return hashlib.scrypt(self.require(key).encode(), salt=salt, n=2**14, r=8, p=1, dklen=8).hex()

@@ -1,14 +1,16 @@
 """Reads a stack's saved state. The CLI and the program fetch it in different ways, and both end up with a Snapshot."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
+from kubestrata.base.data import reachable
 from kubestrata.base.errors import Refused
 
 SECRET_MARK = "4dabf18193072939515e22adb298388d"  # the key by which Pulumi marks a secret value
+WIRE_UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"  # what stands for a value that a preview cannot know
 DELETION_HOOK = "check-contents"
 """The name of the hook through which both stacks' deletions pass the gate."""
 
@@ -35,6 +37,11 @@ class SavedResource:
         self.urn: str = raw["urn"]
         self.type: str = raw["type"]
         self.name = name or name_of(self.urn)
+
+    @property
+    def needs(self) -> set[str]:
+        """The names of the resources that it depends on."""
+        return set(map(name_of, self.raw.get("dependencies") or ()))
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
@@ -81,6 +88,18 @@ class Snapshot(Mapping[str, SavedResource]):
     def of_kind(self, kind: str) -> dict[str, dict[str, Any]]:
         """The outputs of each resource named `kind/NAME`, by NAME."""
         return {name.partition("/")[2]: self[name].outputs for name in self if name.startswith(f"{kind}/")}
+
+    def dependents(self, names: Iterable[str]) -> set[str]:
+        """These names, and those of all resources that depend on them, however indirectly."""
+        return reachable(names, lambda name: self._dependents.get(name, ()))
+
+    @cached_property
+    def _dependents(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for each in self.resources:
+            for name in each.needs:
+                found.setdefault(name, []).append(each.name)
+        return found
 
     @property
     def in_kubernetes(self) -> list[SavedResource]:

@@ -15,12 +15,14 @@ from kubestrata.base.masking import Masker
 from kubestrata.base.state import Snapshot
 from kubestrata.changes import gate, rejections
 from kubestrata.changes.cascade import Cascade
+from kubestrata.changes.choice import Choice
 from kubestrata.changes.creation import Creations
 from kubestrata.changes.entry import Entry, Ground
 from kubestrata.changes.objects import ObjectChanges
 from kubestrata.changes.releases import ReleaseChanges
 from kubestrata.changes.repairs import add_repairs
 from kubestrata.changes.strays import killed_after, stray_objects, stray_releases
+from kubestrata.drift.applied import Applied
 from kubestrata.drift.apps import Observation
 from kubestrata.helm.manifests import POLICY
 from kubestrata.spec.declare.model import address_of
@@ -43,6 +45,8 @@ class ChangeSet:
     leftovers: list[Entry] = field(default_factory=list)
     """What goes although the state has no resource whose deletion would take it away."""
     warnings: list[str] = field(default_factory=list)
+    left_out: list[Entry] = field(default_factory=list)
+    """What the selection does not choose."""
 
     @cached_property
     def originals(self) -> Originals:
@@ -72,6 +76,13 @@ class ChangeSet:
     def shown(self) -> list[Change]:
         return [each.shown(self.ground.spec.stack("apps")) for each in self.entries]
 
+    @property
+    def passed_by(self) -> list[Change]:
+        """What is left out, by name. A release stands for what its run would change."""
+        stack, whole = self.ground.spec.stack("apps"), {each.address for each in self.left_out}
+        shown = {(each.release, each.address): each for each in self.left_out if each.release not in whole}
+        return [Change(stack, each.address, each.action, release=each.release) for each in shown.values()]
+
     @cached_property
     def masker(self) -> Masker:
         """For messages. It knows what the charts made of secrets, and the content of every Secret that is written."""
@@ -81,8 +92,8 @@ class ChangeSet:
         content = (str(leaf) for body in secrets for _, leaf in leaves(body.get("data") or {}) if len(str(leaf)) >= 12)
         return self.ground.last.masker.plus([*made, *content])
 
-    def work_out(self) -> None:
-        """Fills `entries`. It only reads."""
+    def work_out(self, recorded: Applied) -> None:
+        """Fills `entries`. It only reads. `recorded` is what the last `up` that ended well left."""
         survey, since = self.ground.survey, killed_after(self.saved)
         own = [*self.objects.declared(), *self.objects.leaving()]
         own += stray_objects(survey, since, self.warnings) if since else []
@@ -93,13 +104,37 @@ class ChangeSet:
         kept = self.releases.kept(installed)
         for entry in (each for each in own if each.action == "delete" and each.address in kept):
             entry.action, entry.note = "forget", f"It stays, as part of {kept[entry.address]}."
-        self.repairs += add_repairs(self.entries, self.seen, set(self.releases.runs))
+        selection = self.ground.selection
+        if not selection.keep_drift:
+            self.repairs += add_repairs(self.entries, self.seen, set(self.releases.runs))
+        if selection:
+            self._narrow(Choice(self.ground, self.saved, self.releases, recorded, self.entries).chosen())
+        if selection.keep_drift:
+            self.left_out += self._kept_drift()
+        own = [each for each in own if each not in self.left_out] if selection else own
         self._cascade()
         self.leftovers += (
             each for each in (*own, *(run.entry for run in self.releases.runs.values())) if self._is_leftover(each)
         )
         self._remember_originals()
         self.warnings += self._remarks()
+
+    def _narrow(self, chosen: set[Entry]) -> None:
+        self.left_out = [each for each in self.entries if each not in chosen]
+        self.entries = [each for each in self.entries if each in chosen]
+        names = {(each.release, each.address) for each in chosen}
+        self.repairs = [each for each in self.repairs if (each.release, each.address) in names]
+        self.releases.runs = {address: run for address, run in self.releases.runs.items() if run.entry in chosen}
+
+    def _kept_drift(self) -> Iterator[Entry]:
+        """What a plain `up` would also repair."""
+        repairs, edited = list[Entry](), {each.address for each in self.entries}
+        list(add_repairs(repairs, self.seen, set(self.releases.runs)))
+        yield from (each for each in repairs if each.address not in edited or any(one.new is None for one in each.diff))
+        yield from (Entry(address, "update") for address in self.objects.with_drift)
+        for address, run in self.releases.runs.items():
+            yield from (Entry(each, "update", release=address) for each in run.contents.edits.by_hand)
+            yield from (Entry(each, "create", release=address) for each in run.contents.edits.absent)
 
     def _is_leftover(self, entry: Entry) -> bool:
         saved = self.saved.get(entry.address)
@@ -113,6 +148,8 @@ class ChangeSet:
 
         def is_ours(found: Object) -> bool:
             labels = found["metadata"].get("labels") or {}
+            if survey.apps.forgets(address_of(found)):
+                return False
             if labels.get("owner") == "helm":
                 return f"release/{found['metadata'].get('namespace')}/{labels.get('name')}" in going
             is_in_release = release_of(found) in going and annotations(found).keys().isdisjoint((OWNER, POLICY))
@@ -166,6 +203,7 @@ class ChangeSet:
         apps, survey = self.ground.spec.apps, self.ground.survey
         reasons = [*gate.refusals(self.entries, apps, survey.declared.objects)]
         reasons += () if is_destroy else gate.emptied(apps, self.entries)
+        reasons += gate.misspelt(apps, self.entries, survey.saved)
         if reasons:
             raise NoConsent(*reasons)
         if reasons := [reason for run in self.releases.runs.values() for reason in run.contents.refusals]:

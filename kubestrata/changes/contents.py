@@ -45,6 +45,9 @@ class Contents:
 
     def _entry(self, body: Object, found: Object | None, free: Collection[str]) -> Entry | None:
         address, marked = address_of(body), with_marks(body, self.release)
+        if not found and self.ground.selection.keep_drift and self.before.get(address) == body:
+            self.edits.absent.append(address)
+            return None
         if not found:
             tried = self.creations.tried(marked, by_helm=True)
             return Entry(address, "create", self.veil.content(body), self.release, after=body, tried=tried)
@@ -72,7 +75,8 @@ class Contents:
         For a custom resource it compares the two manifests alone, and so leaves a field that both agree on.
         """
         was_declared, patch = declares(old, found), []
-        drifted = [] if is_built_in(new) or old is new else differences(old, found)
+        keeps_drift = self.ground.selection.keep_drift and address_of(new) in self.before
+        drifted = differences(old, found) if keeps_drift or not (is_built_in(new) or old is new) else []
         for each in compare_exactly(new, found):
             is_scaled = each.field == "spec.replicas" and address_of(new) in self._autoscaled
             if each.change == "added":
@@ -81,6 +85,8 @@ class Contents:
                 self.edits.fields.setdefault(address_of(new), []).append((list(map(str, each.path)), each.live))
             elif each not in drifted:
                 patch.append(each)
+            elif keeps_drift:
+                self.edits.by_hand.setdefault(address_of(new), (found, []))[1].append(each.field)
         return patch
 
     @cached_property

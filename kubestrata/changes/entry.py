@@ -11,6 +11,7 @@ from kubestrata.base.changes import GENERATED, Change, FieldChange
 from kubestrata.base.data import Object
 from kubestrata.base.masking import Masker
 from kubestrata.base.secrets import Secrets
+from kubestrata.base.selection import EVERYTHING, Selection
 from kubestrata.drift import masking
 from kubestrata.drift.applied import Applied
 from kubestrata.helm.client import Helm
@@ -21,6 +22,7 @@ from kubestrata.kube.trial import Trial, Tried
 from kubestrata.spec.load import Spec
 
 _MARKS = tuple(f"metadata.annotations.{name}" for name in ("pulumi.com/", OWNER, RELEASE, RELEASE_NAMESPACE))
+LET_GO = "It stays as it is, since apps.forget names it."
 
 
 @dataclass(eq=False)
@@ -49,6 +51,11 @@ class Entry:
     def root(self) -> "Entry":
         return self.goes_with.root if self.goes_with else self
 
+    @property
+    def resource(self) -> str:
+        """The address of the resource whose step makes this change, if it has one."""
+        return self.root.release or self.root.address
+
     def shown(self, stack: str) -> Change:
         fields = tuple(each.field for each in self.diff) if self.action in ("update", "replace") else ()
         cause = self.goes_with.address if self.goes_with else None
@@ -68,6 +75,7 @@ class Ground:
     """What the last `up` left, with the secrets of both that one and this."""
     thorough: bool = True
     """False when only what is taken away matters: nothing new is tried, and charts are rendered once."""
+    selection: Selection = EVERYTHING
 
     @property
     def live(self) -> LiveObjects:

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from kubestrata.base.data import listed
+from kubestrata.base.selection import matches
 from kubestrata.changes.entry import Entry
 from kubestrata.helm.manifests import POLICY
 from kubestrata.spec.apps import Apps
+from kubestrata.spec.base import nearest
 from kubestrata.spec.declare.kinds import holds_data
 from kubestrata.spec.declare.model import CRD, group_of
-from kubestrata.spec.drift import matches
 
 HOLDERS = ("namespace/", f"{CRD.lower()}/")
 """Deleting one of these deletes objects that it does not own."""
@@ -53,7 +54,7 @@ def unconsented(entries: list[Entry], apps: Apps) -> list[Entry]:
 
 def emptied(apps: Apps, entries: list[Entry]) -> Iterator[str]:
     """An `apps:` with nothing in it is more often a slip of indentation or a failed merge than a wish."""
-    if apps.model_dump(exclude_defaults=True, exclude={"adopt", "adopted", "allow_delete", "protect"}):
+    if apps.model_dump(exclude_defaults=True, exclude={"adopt", "adopted", "allow_delete", "forget", "protect"}):
         return
     going = [each.address for each in entries if each.takes_away and not each.release and not each.goes_with]
     unnamed = [
@@ -64,6 +65,14 @@ def emptied(apps: Apps, entries: list[Entry]) -> Iterator[str]:
             f"the file has no apps any more, which would delete {listed(unnamed, _SHOWN)}. Restore `apps:`, run "
             f"`kubestrata destroy`, or consent with `apps.allow_delete: [{', '.join(unnamed)}]`."
         )
+
+
+def misspelt(apps: Apps, entries: list[Entry], saved: Collection[str]) -> Iterator[str]:
+    """A slip in `apps.forget` would delete the very thing that was to stay."""
+    going = [each.address for each in entries if each.action == "delete" and not each.release]
+    for pattern in apps.forget if going else ():
+        if not any(matches(pattern, address) for address in saved) and (hint := nearest(pattern, going)):
+            yield f"apps.forget has {pattern}, which this stack does not manage.{hint} Correct or remove that entry."
 
 
 def _is_own_cause(entry: Entry) -> bool:

@@ -11,10 +11,10 @@ from kubestrata.base.changes import FieldChange
 from kubestrata.base.data import Object
 from kubestrata.base.state import Snapshot
 from kubestrata.changes.creation import Creations, unserved
-from kubestrata.changes.entry import Entry, Ground, Veil, without_marks
+from kubestrata.changes.entry import LET_GO, Entry, Ground, Veil, without_marks
 from kubestrata.drift.judgement import is_filled_placeholder
 from kubestrata.drift.objects import cleans_itself_up
-from kubestrata.kube.fields import FieldDifference, compare, compare_exactly, differences, undone, writers_of
+from kubestrata.kube.fields import FieldDifference, compare, compare_exactly, differences, keeping, undone, writers_of
 from kubestrata.kube.reading import together
 from kubestrata.kube.trial import Tried
 from kubestrata.kube.writers import OBJECTS, PATCHES
@@ -33,6 +33,8 @@ class ObjectChanges:
     """The jobs that have run as they are declared, and have removed themselves."""
     left_alone: dict[str, list[FieldDifference]] = field(default_factory=dict)
     """For each address, the declared fields that keep their live values."""
+    with_drift: dict[str, Object] = field(default_factory=dict)
+    """Under `--keep-drift`, the body to send for each edited object that was also changed by hand."""
 
     @property
     def _veil(self) -> Veil:
@@ -53,7 +55,12 @@ class ObjectChanges:
         is_scaled = address in self.ground.survey.autoscaled
         kept = [each for each in seen if is_filled_placeholder(each) or (is_scaled and each.field == "spec.replicas")]
         self.left_alone[address] = [*kept, *(each for each in self.ignored.get(address, ()) if each.change != "added")]
-        if address not in last.objects or last.body(address) != body:
+        if address not in last.objects:
+            return False
+        if (before := last.body(address)) != body:
+            by_hand = differences(before, found) if self.ground.selection.keep_drift else []
+            if unedited := [each.field for each in seen if each in by_hand]:
+                self.with_drift[address] = keeping(body, found, unedited)
             return False
         manager = PATCHES if item.patch else OBJECTS
         return not any(_is_for_the_engine(each, manager) for each in seen if each not in self.left_alone[address])
@@ -64,7 +71,10 @@ class ObjectChanges:
             missing = Tried(rejection="there is no such object to patch. Correct the name", may_pass=True)
             tried = missing if item.patch else self.creations.tried(body, by_helm=False)
             return Entry(item.address, "create", self._veil.content(body), after=body, tried=tried)
-        is_saved, body = item.address in survey.saved, self._as_sent(item.address, body)
+        is_saved, body = (
+            item.address in survey.saved,
+            self._as_sent(item.address, self.with_drift.get(item.address, body)),
+        )
         if is_saved and not item.patch and replacement.is_replaced(body, found):
             diff = self._veil.diff(item.kind, replacement.edited(body, found))
             tried = self.creations.tried(body, by_helm=False, beside=True)
@@ -108,7 +118,10 @@ class ObjectChanges:
         for address, body, found in zip(addresses, bodies, survey.reader.require(bodies), strict=True):
             if not found:
                 continue
-            if address.startswith("patch/"):
+            if survey.apps.forgets(address):
+                is_marked = not address.startswith("patch/") and survey.ownership.still_owns(found)
+                yield Entry(address, "forget", note=LET_GO, live=found if is_marked else None)
+            elif address.startswith("patch/"):
                 after = self._patched(address, body | {"apiVersion": found["apiVersion"]}, found).after
                 diff = without_marks(self._veil.between(found, after)) if after else []
                 yield Entry(address, "delete", diff, after=after)

@@ -7,13 +7,13 @@ from functools import cached_property
 import yaml
 
 from kubestrata.base.changes import FieldChange
-from kubestrata.base.data import Object, dig
+from kubestrata.base.data import Object, dig, reachable
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.finding import MASK
 from kubestrata.base.masking import Masker
 from kubestrata.changes.contents import Contents
 from kubestrata.changes.creation import Creations
-from kubestrata.changes.entry import Entry, Ground, Veil
+from kubestrata.changes.entry import LET_GO, Entry, Ground, Veil
 from kubestrata.changes.rendering import Renderer, Rendering
 from kubestrata.changes.wanted import Wanted
 from kubestrata.helm.charts import looks_at_the_cluster
@@ -100,12 +100,8 @@ class ReleaseChanges:
                 yield Entry(address, "update", [FieldChange("install_only", False, True)], note=_WITHOUT_HELM)
 
     def _ahead_of(self, address: str) -> set[str]:
-        needs, found, waiting = self.ground.survey.declared.needs, set[str](), [address]
-        while waiting:
-            new = needs.get(waiting.pop(), set()) - found
-            found |= new
-            waiting += new
-        return found
+        needs = self.ground.survey.declared.needs
+        return reachable(needs.get(address, ()), lambda other: needs.get(other, ()))
 
     def render(self, wanted: Wanted, ahead: list[Entry]) -> Run:
         """`ahead` are the entries that are carried out before this release."""
@@ -152,7 +148,9 @@ class ReleaseChanges:
         survey = self.ground.survey
         if not (last := latest_revision(self.ground.live.kube, address)):
             return
-        if address in survey.record.install_only:
+        if survey.apps.forgets(address):
+            yield Entry(address, "forget", note=LET_GO)
+        elif address in survey.record.install_only:
             yield Entry(address, "forget", note="It is install_only, so it stays installed.")
         elif not survey.owns(address, last):
             yield Entry(address, "forget", note="It stays installed, since it is not this stack's any more.")

@@ -61,7 +61,8 @@ class Renderer:
 
     def _decoy(self, key: str) -> str:
         """Another text of the same shape, which passes the same checks."""
-        return self.secret(key).translate(_ANOTHER)
+        text = self.secret(key)
+        return text if text in ("true", "false") else text.translate(_ANOTHER)
 
     def _attempt(self, order: Order, coming: Sequence[str]) -> list[Object] | HelmError:
         try:

@@ -8,8 +8,9 @@ from typing import Self
 
 from kubestrata.apps.saved import PROVIDERS_RELEASE, SavedRelease
 from kubestrata.base.changes import FieldChange
-from kubestrata.base.data import Object, dig, leaves, without_nulls
-from kubestrata.base.errors import dotted
+from kubestrata.base.data import Object, dig, leaves, map_leaves, without_nulls
+from kubestrata.base.errors import KeyPath, dotted
+from kubestrata.base.finding import MASK
 from kubestrata.base.masking import Masker, hidden
 from kubestrata.changes.entry import Ground
 from kubestrata.helm import revisions
@@ -81,6 +82,16 @@ class Wanted:
         return not holds or tuple(numbers) != self.release.whole_numbers
 
     @property
+    def is_edited(self) -> bool:
+        """Whether the file gives it another chart, other settings or other values than the last `up` did."""
+        last, saved = self.last, self.saved
+        if not saved or saved.digest != self.digest or any(self._new_settings()):
+            return True
+        if saved.is_the_providers:  # its values are not in plain state
+            return bool(last and last.description.startswith(revisions.SIGNED))
+        return any(unequal(without_nulls(self.release.values), saved.settings["values"], ()))
+
+    @property
     def settings(self) -> Object:
         """What is needed again once the release has left the file."""
         settings = self.release.settings
@@ -131,13 +142,17 @@ class Wanted:
         if last:
             yield FieldChange("revision", last.number, last.number + 1)
             yield from [FieldChange("status", last.status, "deployed")] if last.status != "deployed" else ()
+        secret = {("values", *path) for path, _ in secret_references(self.release.values)}
+
+        def veiled(value: object, path: KeyPath) -> object:
+            return map_leaves(value, lambda at, leaf: MASK if at in secret and isinstance(leaf, bool) else leaf, path)
+
         for path, wanted, live in unequal(self.order.values, _config(last) if last else {}, ("values",)):
             if live is ABSENT and isinstance(wanted, dict) and wanted:
-                yield from (
-                    FieldChange(dotted(place), None, masker.value(leaf)) for place, leaf in leaves(wanted, path)
-                )
+                found = leaves(veiled(wanted, path), path)
+                yield from (FieldChange(dotted(place), None, masker.value(leaf)) for place, leaf in found)
                 continue
-            new, old = masker.pair(*(None if each is ABSENT else each for each in (wanted, live)))
+            new, old = masker.pair(*(None if each is ABSENT else veiled(each, path) for each in (wanted, live)))
             yield FieldChange(dotted(path), hidden(old) if self._is_anothers_revision else old, new)
 
 

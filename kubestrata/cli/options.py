@@ -12,11 +12,32 @@ import click
 from kubestrata.backend import copies
 from kubestrata.base.console import status
 from kubestrata.base.errors import KubestrataError
+from kubestrata.base.selection import Selection
+from kubestrata.cli import completion
 from kubestrata.spec.project import Project
 
-name_argument = click.argument("name", required=False)
+name_argument = click.argument("name", required=False, shell_complete=completion.clusters)
 only_option = click.option("--only", type=click.Choice(["cluster", "apps"]), help="Just this stack.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+
+
+def selection_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Passes `--target` and `--keep-drift` as `selection`."""
+
+    @click.option(
+        "--target",
+        "targets",
+        multiple=True,
+        metavar="ADDRESS",
+        shell_complete=completion.addresses,
+        help="Just this, and what it cannot do without. Repeatable; * stands for any text.",
+    )
+    @click.option("--keep-drift", is_flag=True, help="Just the file's edits. What was changed by hand stays.")
+    @functools.wraps(function)
+    def wrapper(targets: tuple[str, ...], keep_drift: bool, **arguments: Any) -> Any:
+        return function(selection=Selection(targets, keep_drift), **arguments)
+
+    return wrapper
 
 
 def with_project(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,7 +10,8 @@ import grpc
 from google.protobuf import empty_pb2, json_format, struct_pb2
 
 from kubestrata.base.data import Object
-from kubestrata.base.sdk import WIRE_UNKNOWN, engine_pb2, plugin_pb2, provider_pb2, provider_pb2_grpc
+from kubestrata.base.sdk import engine_pb2, plugin_pb2, provider_pb2, provider_pb2_grpc
+from kubestrata.base.state import WIRE_UNKNOWN
 from kubestrata.command_plugin import inputs, process
 from kubestrata.command_plugin.values import differences, has_unknown, revealed
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kubestrata.base.sdk import WIRE_UNKNOWN
-from kubestrata.base.state import SECRET_MARK
+from kubestrata.base.state import SECRET_MARK, WIRE_UNKNOWN
 
 # The engine has a marker for each type of unknown: string, bool, number, array, asset, archive, object.
 _UNKNOWNS = {

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from kubestrata import toolchain
 from kubestrata.base.errors import KubestrataError, ToolError
-from kubestrata.base.secrets import Secrets
 from kubestrata.base.state import Snapshot
 from kubestrata.doctor.diagnosis import Diagnosis
 from kubestrata.doctor.proxmox import check_proxmox
@@ -20,7 +19,7 @@ from kubestrata.updates.machines import saved_vms
 def examine(session: Session) -> Iterator[Diagnosis]:
     spec = session.spec
     yield from check_tools(spec)
-    saved, secrets = Snapshot(), Secrets(spec.name)
+    saved, secrets = Snapshot(), spec.secrets()
     try:
         stack = session.stack("cluster")
         saved = stack.snapshot()
@@ -38,7 +37,7 @@ def examine(session: Session) -> Iterator[Diagnosis]:
 def _check_secrets(session: Session) -> Iterator[Diagnosis]:
     for layer in LAYERS:
         keys = session.spec.secret_keys(layer)
-        secrets = session.stack(layer).secrets() if keys else Secrets(session.spec.name)
+        secrets = session.stack(layer).secrets() if keys else session.spec.secrets()
         for key in sorted(keys):
             try:
                 secrets.require(key)

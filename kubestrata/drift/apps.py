@@ -54,7 +54,8 @@ class Observer:
     @classmethod
     def of(cls, spec: Spec, live: LiveObjects, applied: Applied, owner: str, known: Collection[str]) -> "Observer":
         prune = {name for name, namespace in spec.apps.namespaces.items() if namespace.prune}
-        return cls(live, applied, owner, spec.drift.ignore, prune, known)
+        rules = [*spec.drift.ignore, *(Ignore(address=each) for each in spec.apps.forget)]
+        return cls(live, applied, owner, rules, prune, known)
 
     def look(self, only: Collection[str] | None = None, reader: Reader | None = None) -> Observation:
         """Compares the resources named in `only`, or all of them. Stray bindings are looked for either way."""
@@ -98,8 +99,8 @@ class Observer:
         bodies = (body for address, body in self.applied.objects.items() if address.startswith("namespace/"))
         return {body["metadata"]["name"] for body in bodies} - SYSTEM_NAMESPACES
 
-    def _is_ignored(self, address: str) -> bool:
-        return covers(rules_for(self.rules, address), None)
+    def _is_ignored(self, *addresses: str | None) -> bool:
+        return covers(rules_for(self.rules, *addresses), None)
 
     def _bindings(self, reader: Reader) -> Iterator[Object]:
         namespaces = self._namespaces
@@ -119,7 +120,7 @@ class Observer:
                 seen.cluster_wide.append(mark := bindings.fingerprint(each))
                 if mark in self.applied.inherited.get(CLUSTER_WIDE, [mark]):
                     continue
-            if not self._is_ignored(address) and (served := self.live.served(each)):
+            if not self._is_ignored(address, release_of(each)) and (served := self.live.served(each)):
                 yield bindings.stray(each, served.path(metadata.get("namespace"), metadata["name"]), self.prune)
 
     def _definitions(self, seen: Observation) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """Plans, applies and destroys the apps stack, which has no meaning without its cluster."""
 
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from kubestrata.apps.record import AppsRecord
 from kubestrata.apps.saved import FORGOTTEN, INTERRUPTED, saved_addresses
 from kubestrata.backend import locks
 from kubestrata.backend.environment import owner
-from kubestrata.base.changes import Approval, Change
+from kubestrata.base.changes import Change
 from kubestrata.base.channel import Orders, ProgramReport
 from kubestrata.base.console import say
 from kubestrata.base.data import listed
@@ -19,7 +20,8 @@ from kubestrata.base.errors import KubestrataError, NoConsent, Refused, Unreacha
 from kubestrata.base.masking import Masker
 from kubestrata.base.state import Snapshot, drop_resources, name_of
 from kubestrata.changes import unborn
-from kubestrata.drift.applied import HOLDER, Applied
+from kubestrata.drift.applied import Applied
+from kubestrata.engine import own_python
 from kubestrata.engine.events import Outcome
 from kubestrata.engine.session import Session
 from kubestrata.engine.stack import Stack
@@ -28,7 +30,10 @@ from kubestrata.kube.client import Kube
 from kubestrata.kube.kubeconfig import existing_kubeconfig
 from kubestrata.kube.live import LiveObjects
 from kubestrata.lifecycle.restoration import require_no_restore
-from kubestrata.updates.apps import work_out
+from kubestrata.spec.load import Spec
+from kubestrata.updates.apps import AppsUpdate, work_out
+from kubestrata.updates.due import Due
+from kubestrata.updates.network import PodNetwork
 from kubestrata.updates.situation import Situation, Unheard
 
 _CHECKPOINTED = 50  # with at most this many objects, the state is saved after each step
@@ -40,50 +45,67 @@ _ANCHORS = (
     f"::{ORIGINALS}",
     f"::{INTERRUPTED}",
 )
-_BOOKKEEPING = ("record", "repair", "drift", "releases", "cluster", HOLDER, ORIGINALS, INTERRUPTED)
 
 
 def plan_apps(session: Session, orders: Orders, *, thorough: bool = True) -> Outcome:
     """Works the change set out as the program does. The engine is needed only for the user's own Python."""
-    spec, cluster, stack = session.spec, session.stack("cluster"), session.stack("apps")
-    with ThreadPoolExecutor() as pool:
-        reading = pool.submit(_saved, stack)
-        require_no_restore(spec.name, below := cluster.snapshot(decrypted=True))
-        outputs = below.stack_outputs
-    saved, published = reading.result(), usable_kubeconfig(spec, cluster.secrets(), outputs)
+    spec, cluster = session.spec, session.stack("cluster")
+    saved, below = _states(session)
+    published = usable_kubeconfig(spec, cluster.secrets(), below.stack_outputs)
     # The published kubeconfig may have expired.
     if not (kubeconfig := existing_kubeconfig(spec, cluster.secrets()) if spec.cluster.kubeconfig else published):
+        if orders.selection.targets:
+            raise KubestrataError(f"{spec.name} is not up yet. Run `kubestrata up {spec.name} --only cluster` first.")
         return _without_a_cluster(session) if thorough else Outcome()
     with Kube(kubeconfig, directory=spec.root) as kube:
-        live = LiveObjects(kube)
+        live, orders = LiveObjects(kube), replace(orders, kubeconfig=kubeconfig)
         is_afresh = has_moved(spec, AppsRecord.read(saved).cluster, live)
-        if published and not is_afresh and thorough and (spec.apps.python or _has_python(saved)):
-            return _masked(session).preview(replace(orders, kubeconfig=kubeconfig))
-        ctx = Situation(
-            session.project, spec, stack.secrets(), Snapshot() if is_afresh else saved, Unheard(), is_preview=True
-        )
-        update = work_out(
-            ctx, live, owner(session.project, spec.name), sandbox=bool(outputs.get("sandbox")), thorough=thorough
-        )
+        with_engine = published and not is_afresh and thorough and own_python.takes_the_engine(session, "apps", saved)
+        if with_engine and not orders.selection:
+            return own_python.preview(_masked(session), orders)
+        update = _work_out(session, live, Snapshot() if is_afresh else saved, orders, thorough and not with_engine)
+    known = {*update.survey.declared.needs, *saved, *(each.expected.address for each in update.changes.seen.verdicts)}
+    if with_engine:
+        orders, flags = _skipping(Due(update), orders)
+        return replace(own_python.preview(_masked(session), orders, *flags), known=known)
     warnings = update.changes.warnings
     if saved.is_busy:
         warnings.append(f"an interrupted run left operations pending. `kubestrata unlock {spec.name}` clears them.")
-    for warning in warnings if thorough else ():
-        say(f"warning: {warning}")
     notes = [*[_MOVED] * is_afresh, *update.survey.notes, *_unknown_python(session)]
-    return Outcome(update.changes.shown, ProgramReport(notes=notes), warnings, is_open=bool(spec.apps.python))
+    report = ProgramReport(notes=notes, left_out=update.changes.passed_by)
+    outcome = Outcome(update.changes.shown, report, warnings, is_open=bool(spec.apps.python), known=known)
+    return outcome.with_warnings_said() if thorough else outcome
 
 
-def _saved(stack: Stack) -> Snapshot:
-    """Decrypting takes a run of Pulumi, so it is done only for a state whose secrets a plan needs."""
-    saved = stack.snapshot()
-    has_secrets = Applied.read(saved, AppsRecord.read(saved).cluster).with_secrets or ORIGINALS in saved
-    return stack.snapshot(decrypted=True) if has_secrets else saved
+def _states(session: Session) -> tuple[Snapshot, Snapshot]:
+    """The apps' and the cluster's. Decrypting takes a run of Pulumi, so it is done only if a plan needs the secrets."""
+
+    def of_the_apps(stack: Stack) -> Snapshot:
+        saved = stack.snapshot()
+        has_secrets = Applied.read(saved, AppsRecord.read(saved).cluster).with_secrets or ORIGINALS in saved
+        return stack.snapshot(decrypted=True) if has_secrets else saved
+
+    with ThreadPoolExecutor() as pool:
+        reading = pool.submit(of_the_apps, session.stack("apps"))
+        require_no_restore(session.spec.name, below := session.stack("cluster").snapshot(decrypted=True))
+    return reading.result(), below
 
 
-def _has_python(saved: Snapshot) -> bool:
-    others = (each for each in saved.resources if "/" not in each.name and each.name not in _BOOKKEEPING)
-    return any(not each.type.startswith(("pulumi:pulumi:", "pulumi:providers:")) for each in others)
+def _work_out(session: Session, live: LiveObjects, saved: Snapshot, orders: Orders, thorough: bool) -> AppsUpdate:
+    project, spec = session.project, session.spec
+    ctx = Situation(project, spec, session.stack("apps").secrets(), saved, Unheard(), is_preview=True)
+    sandbox = bool(session.stack("cluster").snapshot().stack_outputs.get("sandbox"))
+    return work_out(ctx, live, owner(project, spec), sandbox=sandbox, thorough=thorough, selection=orders.selection)
+
+
+def _skipping(due: Due, orders: Orders) -> tuple[Orders, list[str]]:
+    """The orders and the flags by which the program and the engine leave the same resources alone."""
+    saved = due.update.ctx.saved
+    for skipped in (due.skipped, due.skipped & due.stale):
+        flags = own_python.excluding(*(saved[each].urn if each in saved else f"urn:**::{each}" for each in skipped))
+        if sum(map(len, flags)) < os.sysconf("SC_ARG_MAX") // 2:
+            break
+    return replace(orders, skipped=skipped), flags
 
 
 def _unknown_python(session: Session) -> list[str]:
@@ -98,7 +120,7 @@ def _without_a_cluster(session: Session) -> Outcome:
         changes = [Change(spec.stack("apps"), address, "adopt") for address in addresses]
         note = "The apps are compared with the file once the cluster is adopted, before any of them is."
     else:
-        changes = unborn.from_the_file(spec, session.stack("apps").secrets(), owner(session.project, spec.name))
+        changes = unborn.from_the_file(spec, session.stack("apps").secrets(), owner(session.project, spec))
     return Outcome(changes, ProgramReport(notes=[*[note] * bool(changes), *_unknown_python(session)]), is_open=True)
 
 
@@ -113,31 +135,59 @@ def require_passable(session: Session) -> None:
         return  # this very update may bring the cluster back, or an API that the apps need
 
 
-def up_apps(session: Session, approval: Approval | None) -> Outcome:
-    require_no_restore(session.spec.name, session.stack("cluster").snapshot())
-    kubeconfig, stack = session.kubeconfig(), _masked(session)
-    if has_left(session, kubeconfig):
-        say(_MOVED)
-        forget_cluster(stack)
-    # The engine rewrites the whole state after each step, which a large stack skips. Our objects carry our mark, so
-    # they are found again after a killed run. Objects from the user's Python may carry no mark, and what a patch
-    # overwrote is known to the state alone.
+def up_apps(session: Session, orders: Orders, spared: Sequence[str] = ()) -> Outcome:
+    """`spared` are the URNs that the plan left out."""
+    saved, kubeconfig, stack = _states(session)[0], session.kubeconfig(), _masked(session)
+    with Kube(kubeconfig, directory=session.project.root) as kube:
+        live, flags = LiveObjects(kube), own_python.excluding(*spared)
+        if has_moved(session.spec, AppsRecord.read(saved).cluster, live):
+            say(_MOVED)
+            forget_cluster(stack)
+            saved = stack.snapshot()
+        is_whole = not saved or locks.holder(stack.saved) or own_python.takes_the_engine(session, "apps", saved)
+        if orders.selection or not is_whole:
+            due = Due(_work_out(session, live, saved, orders, thorough=False))
+            if not is_whole and not due.needs_the_engine:
+                return _with_nothing_to_write(due.update)
+            orders, skipping = _skipping(due, orders)
+            flags += skipping
+        variables, pace = _pace(session, saved)
+        outcome = stack.up(orders, variables, *flags, *pace)
+        if outcome.report.passed_over:
+            raise KubestrataError(
+                f"the engine saw nothing to do for {listed(outcome.report.passed_over)}. See `kubestrata plan`."
+            )
+        if outcome.report.verify_access:
+            _require_promises(session.spec, LiveObjects(kube))
+    return outcome
+
+
+def _with_nothing_to_write(update: AppsUpdate) -> Outcome:
+    """Makes the checks with which any update ends."""
+    outcome = Outcome(warnings=update.changes.warnings)
+    PodNetwork(replace(update, ctx=replace(update.ctx, log=outcome))).require_ready(())
+    outcome.with_warnings_said()
+    if not update.changes.left_out:
+        _require_promises(update.ctx.spec, update.survey.live)
+    return outcome
+
+
+def _require_promises(spec: Spec, live: LiveObjects) -> None:
+    if broken := broken_promises(live, spec.apps.access):
+        raise KubestrataError("\n".join(broken))
+
+
+def _pace(session: Session, saved: Snapshot) -> tuple[dict[str, str], list[str]]:
+    """The engine rewrites the whole state after each step, which a large stack skips.
+
+    Our objects carry our mark, so they are found again after a killed run. Objects from the user's Python may carry no
+    mark, and what a patch overwrote is known to the state alone.
+    """
     objects = session.spec.declared.objects.values()
     is_large = len(objects) > _CHECKPOINTED and not session.spec.apps.python
-    patches = {item.address for item in objects if item.patch}
-    if is_large and (not patches or patches <= stack.snapshot().keys()):
-        outcome = stack.up(Orders(approval=approval), {"PULUMI_SKIP_CHECKPOINTS": "true"}, parallel=_AT_ONCE)
-    else:
-        outcome = stack.up(Orders(approval=approval))
-    if outcome.report.passed_over:
-        raise KubestrataError(
-            f"the engine saw nothing to do for {listed(outcome.report.passed_over)}. See `kubestrata plan`."
-        )
-    if outcome.report.verify_access:
-        with Kube(kubeconfig, directory=session.project.root) as kube:
-            if broken := broken_promises(LiveObjects(kube), session.spec.apps.access):
-                raise KubestrataError("\n".join(broken))
-    return outcome
+    if is_large and all(item.address in saved for item in objects if item.patch):
+        return {"PULUMI_SKIP_CHECKPOINTS": "true"}, [f"--parallel={_AT_ONCE}"]
+    return {}, []
 
 
 def destroy_apps(session: Session, *, cluster_goes_too: bool) -> Outcome:

@@ -4,20 +4,18 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
-
-from pulumi.automation import events
+from typing import Any, Self
 
 from kubestrata.apps.replacement import UNTRIED
 from kubestrata.apps.saved import FORGOTTEN
 from kubestrata.base.changes import Change, FieldChange
 from kubestrata.base.channel import FAILURE_MARK, ProgramReport
-from kubestrata.base.data import leaves
+from kubestrata.base.console import say
+from kubestrata.base.data import Object, leaves
 from kubestrata.base.errors import dotted
 from kubestrata.base.finding import MASK
 from kubestrata.base.masking import Masker
-from kubestrata.base.sdk import WIRE_UNKNOWN
-from kubestrata.base.state import SECRET_MARK, name_of
+from kubestrata.base.state import SECRET_MARK, WIRE_UNKNOWN, name_of
 
 _ACTIONS = {"create": "create", "update": "update", "delete": "delete", "replace": "replace", "import": "adopt"}
 _DONE = {"create": "created", "update": "updated", "delete": "deleted", "replace": "replaced", "adopt": "adopted"}
@@ -45,16 +43,32 @@ class Outcome:
     report: ProgramReport = field(default_factory=ProgramReport)
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
-    from_python: list[Change] = field(default_factory=list)
-    """Those of the engine's changes that are to the resources of the user's Python."""
+    from_python: dict[str, Change] = field(default_factory=dict)
+    """Those of the engine's changes that are to the resources of the user's Python, by URN."""
+    spared: list[str] = field(default_factory=list)
+    """The URNs of the user's Python whose changes the selection leaves out."""
     is_open: bool = False
     """Whether a part could not be previewed, since the cluster is not up."""
+    known: set[str] = field(default_factory=set)
+    """Addresses that a target may name, beside those of the changes."""
+
+    def info(self, text: str) -> None:
+        """With `warn`, it is the log of what runs without the engine."""
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+
+    def with_warnings_said(self) -> Self:
+        for warning in self.warnings:
+            say(f"warning: {warning}")
+        return self
 
 
 def with_values(outcome: Outcome, stack: str) -> Outcome:
     """Lays the program's account of the changes over the engine's."""
     if stack.endswith("-apps"):  # the engine's is left only for the user's Python
-        return replace(outcome, changes=[*outcome.report.changes, *outcome.from_python])
+        return replace(outcome, changes=[*outcome.report.changes, *outcome.from_python.values()])
     diffs = {each.address: each.diff for each in outcome.report.changes}
     changes = (replace(each, diff=diffs.get(each.address, each.diff)) for each in outcome.changes)
     # The first of the two updates that replace a VM only prepares it.
@@ -66,11 +80,11 @@ def with_values(outcome: Outcome, stack: str) -> Outcome:
     return replace(outcome, changes=list({(each.address, each.action): each for each in changes}.values()))
 
 
-def _diff(step: events.StepEventMetadata, masker: Masker) -> tuple[FieldChange, ...]:
+def _diff(step: Object, masker: Masker) -> tuple[FieldChange, ...]:
     """The inputs that differ. Those of a VM and of the command are opaque, and the program tells their values."""
-    if not step.new or address(step.urn).startswith(("vm/", "command/")):
+    if not step.get("new") or address(step["urn"]).startswith(("vm/", "command/")):
         return ()
-    old, new = (_flat(state.inputs if state else {}) for state in (step.old, step.new))
+    old, new = (_flat((step.get(side) or {}).get("inputs")) for side in ("old", "new"))
     fields = (field for field in new | old if old.get(field) != new.get(field) and UNTRIED not in field)
     return tuple(FieldChange(field, *masker.pair(old.get(field), new.get(field))) for field in fields)
 
@@ -113,55 +127,49 @@ class Listener:
         # The engine itself reports these as created, or as imported and updated.
         return set(self.read_report().adopted)
 
-    def __call__(self, event: events.EngineEvent) -> None:
-        if event.diagnostic_event:
-            self._diagnostic(event.diagnostic_event)
-        elif event.resource_pre_event:
-            self._started(event.resource_pre_event.metadata)
-        elif event.res_outputs_event and self.applying:
-            step = event.res_outputs_event.metadata
-            if change := self._running.pop((step.urn, step.op.value), None):
+    def __call__(self, event: Object) -> None:
+        if told := event.get("diagnosticEvent"):
+            self._diagnostic(_COLOUR.sub("", told["message"]).strip(), told["severity"], told.get("urn"), told)
+        elif started := event.get("resourcePreEvent"):
+            self._started(started["metadata"])
+        elif (ended := event.get("resOutputsEvent")) and self.applying:
+            step = ended["metadata"]
+            if change := self._running.pop((step["urn"], step["op"]), None):
                 self.say(f"  {_DONE[change.action]} {change.address}")
 
-    def _started(self, step: events.StepEventMetadata) -> None:
-        state = step.new or step.old
-        action = _ACTIONS.get(step.op.value)
-        bookkeeping = step.type.startswith("pulumi:") and step.type != "pulumi:index:Stash"
-        if (
-            not action
-            or not state
-            or not state.custom
-            or bookkeeping
-            or address(step.urn).startswith((*_BOOKKEEPING, FORGOTTEN))
-        ):
+    def _started(self, step: Object) -> None:
+        urn, state, action = step["urn"], step.get("new") or step.get("old"), _ACTIONS.get(step["op"])
+        if not action or not state or not state.get("custom") or address(urn).startswith((*_BOOKKEEPING, FORGOTTEN)):
             return
-        action = "adopt" if address(step.urn) in self._adopted else action
-        fields = step.detailed_diff or step.diffs or () if action in ("update", "replace") else ()
+        if step["type"].startswith("pulumi:") and step["type"] != "pulumi:index:Stash":
+            return
+        action = "adopt" if address(urn) in self._adopted else action
+        fields = step.get("detailedDiff") or step.get("diffs") or () if action in ("update", "replace") else ()
         names = tuple(sorted(each for each in fields if UNTRIED not in each))
-        is_pythons = "/" not in name_of(step.urn)
+        is_pythons = "/" not in name_of(urn)
         diff = (
             _diff(step, self.masker) if not self.applying and (is_pythons or not self.stack.endswith("-apps")) else ()
         )
-        change = Change(self.stack, address(step.urn), action, names, diff)
+        change = Change(self.stack, address(urn), action, names, diff)
         self.outcome.changes.append(change)
-        self.outcome.from_python += [change] * is_pythons
-        self._running[step.urn, step.op.value] = change
+        if is_pythons:
+            self.outcome.from_python[urn] = change
+        self._running[urn, step["op"]] = change
         if self.applying:
             self.status(f"{action} {change.address}")
 
-    def _diagnostic(self, event: events.DiagnosticEvent) -> None:
-        text = _COLOUR.sub("", event.message).strip()
+    def _diagnostic(self, text: str, severity: str, urn: str | None, event: Object) -> None:
         if "refused: " not in text:  # a refusal quotes no value, and its addresses must stay whole
-            text = self.masker.message(text) if "kubernetes:" in (event.urn or "") else self.masker.text(text)
+            text = self.masker.message(text) if "kubernetes:" in (urn or "") else self.masker.text(text)
         if text.startswith(_EXPECTED):
             return
-        # After an error the engine may interrupt the program, which then prints a useless traceback.
-        self._has_failed |= event.severity == "error"
-        if self._has_failed and event.severity == "info#err" and not event.urn:
+        # After an error the engine may interrupt a dynamic provider, which then prints a useless traceback.
+        self._has_failed |= severity == "error"
+        if self._has_failed and severity == "info#err" and not urn:
             return
-        if event.severity == "error":
-            self._error(text, event.urn)
-        elif event.severity == "warning":
+        if severity == "error":
+            self._error(text, urn)
+        elif severity == "warning":
             if "pending operations" in text:
                 name = self.stack.rpartition("-")[0]
                 text = f"an interrupted run left operations pending. `kubestrata unlock {name}` clears them."
@@ -170,8 +178,8 @@ class Listener:
                 self.say(f"warning: {text}")
         elif text == FAILURE_MARK:
             self._failing = True  # the output that follows is repeated in full as the error
-        elif text and event.severity != "debug" and self.applying and not self._failing:
-            (self.status if event.ephemeral else self.say)(text)
+        elif text and severity != "debug" and self.applying and not self._failing:
+            (self.status if event.get("ephemeral") else self.say)(text)
 
     def _error(self, text: str, urn: str | None) -> None:
         if FAILURE_MARK in text:

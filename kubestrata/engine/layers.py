@@ -76,7 +76,7 @@ class Layers:
         self.report.findings += not_ignored(found, self.spec.drift.ignore)
 
     def _secrets(self, state: StoredStack) -> Secrets:
-        return Secrets(self.spec.name) if self.kubeconfig_file else state.secrets()
+        return self.spec.secrets(None if self.kubeconfig_file else state.secrets())
 
     def _kubeconfig(self, cluster: Snapshot) -> str:
         spec = self.spec
@@ -129,4 +129,4 @@ class Layers:
 
     @cached_property
     def _owner(self) -> str:
-        return owner(self.cluster_state.project, self.spec.name)
+        return owner(self.cluster_state.project, self.spec)

@@ -7,11 +7,18 @@ from typing import Any
 
 from kubestrata.base.changes import Approval, Change, outermost
 from kubestrata.base.channel import Orders, PlannedStep
+from kubestrata.base.data import abridged
+from kubestrata.base.errors import KubestrataError
+from kubestrata.base.selection import EVERYTHING, Selection, matches
 from kubestrata.changes import text
 from kubestrata.engine.apps import plan_apps
-from kubestrata.engine.events import Outcome
+from kubestrata.engine.cluster import KINDS, plan_cluster
+from kubestrata.engine.events import Outcome, address
 from kubestrata.engine.session import Session
+from kubestrata.spec.base import nearest
 from kubestrata.spec.load import LAYERS, Layer
+
+_LEFT_OUT = 20
 
 
 @dataclass
@@ -24,6 +31,10 @@ class Plan:
     """Quick digests of inputs that may be secret. Never shown."""
     foreseen: list[Change] = field(default_factory=list, repr=False)
     """The programs' own account of the changes, which they hold against the approval."""
+    left_out: list[Change] = field(default_factory=list)
+    """The changes that `--target` or `--keep-drift` does not choose."""
+    spared: dict[Layer, list[str]] = field(default_factory=dict, repr=False)
+    """For each stack that `up` is to take, the URNs of the user's Python that it leaves alone."""
     open_stacks: list[str] = field(default_factory=list)
     is_stopped: bool = False
     """Whether the apps are left out, because the sandbox is not running."""
@@ -32,6 +43,7 @@ class Plan:
         self.changes += sorted(outcome.changes, key=lambda change: change.address)
         self.foreseen += outcome.report.changes
         self.steps += outcome.report.steps
+        self.left_out += sorted(outcome.report.left_out, key=lambda change: change.address)
         self.notes += outcome.report.notes
         self.warnings += outcome.warnings
         self.python_values |= outcome.report.python_values
@@ -42,7 +54,8 @@ class Plan:
 
     def as_json(self) -> dict[str, Any]:
         parts = {"changes": list(map(asdict, self.changes)), "steps": list(map(asdict, self.steps))}
-        return parts | {"notes": self.notes, "warnings": self.warnings}
+        left_out = [{"stack": each.stack, "address": each.address, "action": each.action} for each in self.left_out]
+        return parts | {"left_out": left_out, "notes": self.notes, "warnings": self.warnings}
 
     def as_text(self, *, full: bool = False, colour: bool = False) -> str:
         lines = []
@@ -51,6 +64,9 @@ class Plan:
             lines += [f"{stack}:", *(f"  {text.coloured(line) if colour else line}" for line in own)]
         if self.steps:
             lines += ["Steps:", *(f"  {number}. {step.text}" for number, step in enumerate(self.steps, 1))]
+        if self.left_out:
+            names = list(map(text.headline, self.left_out))
+            lines += ["Left out:", *(f"  {line}" for line in (names if full else abridged(names, _LEFT_OUT)))]
         return "\n".join([*lines, *self.notes, f"{self.headline}."])
 
     @property
@@ -63,20 +79,51 @@ def layers(session: Session, only: Layer | None) -> list[Layer]:
     return [layer for layer in LAYERS if only in (None, layer) and (layer == "cluster" or session.spec.has_kubernetes)]
 
 
-def make_plan(session: Session, only: Layer | None, *, digest_python: bool = False) -> Plan:
-    plan, wanted, orders = Plan(), layers(session, only), Orders(session.settings, digest_python=digest_python)
-    # Preview both stacks at once, unless the first preview must make the stack or both would open the same tunnel.
-    at_once = (
-        len(wanted) > 1 and session.stack("cluster").settings_file.exists() and not session.spec.cluster.ssh.bastion
-    )
-    with ThreadPoolExecutor() as pool:
+def make_plan(
+    session: Session, only: Layer | None, *, digest_python: bool = False, selection: Selection = EVERYTHING
+) -> Plan:
+    plan, known = Plan(), set[str]()
+    orders = Orders(session.settings, digest_python=digest_python, selection=selection)
+    with session.reading_once(), ThreadPoolExecutor() as pool:
+        wanted = [layer for layer in layers(session, only) if only or _is_aimed_at(session, layer, selection)]
+        plan.notes += [
+            f"{session.spec.stack(each)} was not looked at." for each in layers(session, only) if each not in wanted
+        ]
+        # Look at both stacks at once, unless the first preview must make the stack or both would open the same tunnel.
+        at_once = (
+            len(wanted) > 1 and session.stack("cluster").settings_file.exists() and not session.spec.cluster.ssh.bastion
+        )
         apps = pool.submit(plan_apps, session, orders).result if at_once else partial(plan_apps, session, orders)
         for layer in wanted:
-            outcome = session.stack(layer).preview(orders) if layer == "cluster" else apps()
+            outcome = plan_cluster(session, orders) if layer == "cluster" else apps()
             plan.add(outcome)
             plan.open_stacks += [session.spec.stack(layer)] * outcome.is_open
+            if outcome.changes or not selection.targets:
+                plan.spared[layer] = outcome.spared
+            if selection.targets:
+                known |= {*outcome.known, *(address(each.urn) for each in session.stack(layer).snapshot().resources)}
             if outcome.report.stopped and only is None:
                 plan.is_stopped = True
+                plan.spared["apps"] = []
                 plan.notes.append("The apps can be compared once the cluster runs again.")
-                break
+                return plan
+    _require_known(selection, known | {each.address for each in (*plan.changes, *plan.left_out)})
     return plan
+
+
+def _is_aimed_at(session: Session, layer: Layer, selection: Selection) -> bool:
+    """A stack that no target can mean is not looked at, so that its troubles do not stand in the way."""
+    if not selection.targets:
+        return True
+    if layer == "apps":
+        return not all(target.startswith(KINDS) for target in selection.targets)
+    saved = session.stack(layer).snapshot().resources
+    is_by_kind = any(target.startswith(KINDS) for target in selection.targets)
+    return is_by_kind or selection.aims_at(*(address(each.urn) for each in saved if each.raw.get("custom")))
+
+
+def _require_known(selection: Selection, addresses: set[str]) -> None:
+    for target in selection.targets:
+        if not any(matches(target, each) for each in addresses):
+            hint = nearest(target, addresses) or " Give an address as `kubestrata plan` shows it."
+            raise KubestrataError(f"--target {target} is neither in the file nor in the state.{hint}")

@@ -1,20 +1,19 @@
 """A cluster's two stacks, with the tools that they need."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 from kubestrata.apps.identity import require_file_agrees
 from kubestrata.apps.record import AppsRecord
 from kubestrata.backend.environment import environment
-from kubestrata.backend.stored import executable
-from kubestrata.base import sdk
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError
 from kubestrata.engine.stack import Stack
 from kubestrata.hosts.tunnel import usable_kubeconfig
 from kubestrata.proxmox.connection import trust_variables
-from kubestrata.spec.load import Layer, Spec, load
+from kubestrata.spec.load import LAYERS, Layer, Spec, load
 from kubestrata.spec.project import Project
 
 
@@ -29,7 +28,6 @@ class Session:
     spec: Spec
     settings: Sequence[str] = ()
     """The what-if settings that `spec` was loaded with."""
-    _stacks: dict[Layer, Stack] = field(default_factory=dict)
 
     @classmethod
     def open(cls, project: Project, name: str | None, settings: Sequence[str] = ()) -> "Session":
@@ -43,10 +41,16 @@ class Session:
         return environment(self.project, plugins(self.spec)) | trust_variables(self.spec)
 
     def stack(self, layer: Layer) -> Stack:
-        if layer not in self._stacks:  # each has a workspace of its own, so that both can be previewed at once
-            workspace = sdk.workspace(self.project.root, dict(self._variables), executable(self._variables))
-            self._stacks[layer] = Stack(self.project, self.spec.stack(layer), workspace)
         return self._stacks[layer]
+
+    @cached_property
+    def _stacks(self) -> dict[Layer, Stack]:
+        return {layer: Stack(self.project, self.spec, layer, self._variables) for layer in LAYERS}
+
+    @contextlib.contextmanager
+    def reading_once(self) -> Iterator[None]:
+        with self.stack("cluster").reading_once(), self.stack("apps").reading_once():
+            yield
 
     @property
     def described_cluster(self) -> str:

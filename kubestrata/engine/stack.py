@@ -4,44 +4,55 @@ import contextlib
 import json
 import os
 import signal
+import subprocess
+import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pulumi import automation
-
 from kubestrata.apps.saved import INTERRUPTED
 from kubestrata.backend.environment import ensure_passphrase, project_settings
-from kubestrata.backend.stored import StoredStack
+from kubestrata.backend.stored import NoSuchStack, StoredStack, executable
 from kubestrata.base import guardian
 from kubestrata.base.channel import Channel, Orders
 from kubestrata.base.console import say, status
+from kubestrata.base.data import Object
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.masking import Masker
-from kubestrata.base.sdk import QuickStack
-from kubestrata.base.secrets import CONFIG_NAMESPACE, Secrets
+from kubestrata.base.secrets import CONFIG_NAMESPACE, IMPLICIT, Secrets, variable
 from kubestrata.base.state import DELETION_HOOK, Snapshot, name_of
 from kubestrata.engine.events import Listener, Outcome, with_values
+from kubestrata.spec.load import Layer, Spec
 from kubestrata.spec.project import Project
 
-# The engine and the providers are short-lived, so some memory is traded for less work of Go's collector.
-_LESS_COLLECTING = {"GOGC": os.environ.get("GOGC", "300")}
+_USUAL = {
+    "GOGC": "300",  # the engine and the providers are short-lived, so some memory is traded for less collecting
+    "PULUMI_ENABLE_STREAMING_JSON_PREVIEW": "true",
+}
+_FOR_A_PROGRAM = ("--json", "--color=never", "--non-interactive")
+_UNASKED = ("--yes", "--skip-preview")
 
 
 @dataclass
 class Stack:
     project: Project
-    name: str
-    workspace: automation.LocalWorkspace
+    spec: Spec
+    layer: Layer
+    variables: Mapping[str, str] = field(repr=False)
     masker: Masker = field(default_factory=Masker)
     _secrets: Secrets | None = None
+    _read: dict[bool, Snapshot] | None = None
+    _lock: threading.RLock = field(default_factory=threading.RLock)
+
+    @property
+    def name(self) -> str:
+        return self.spec.stack(self.layer)
 
     @property
     def saved(self) -> StoredStack:
-        return StoredStack(self.project, self.name, self.workspace.env_vars)
+        return StoredStack(self.project, self.name, self.variables)
 
     @property
     def settings_file(self) -> Path:
@@ -53,17 +64,23 @@ class Stack:
 
     def _create(self) -> None:
         self.saved.require_unknown()
-        ensure_passphrase(self.project, self.workspace.env_vars)
-        with self._explained(), contextlib.suppress(automation.StackAlreadyExistsError):  # the lock decides a race
-            self.workspace.create_stack(self.name)
+        ensure_passphrase(self.project, self.variables)
+        try:
+            self.saved.cli("stack", "init", self.name, "--no-select")
+        except KubestrataError as error:
+            if "already exists" not in str(error):  # the lock decides a race
+                raise
 
-    def preview(self, orders: Orders, **options: Any) -> Outcome:
-        return self._run(QuickStack.preview, orders, {}, refresh=True, **options)
+    def create_if_new(self) -> None:
+        with self._lock:
+            if not self.settings_file.exists() and (self.saved.is_in_no_file or not self.exists):
+                self._create()
 
-    def up(self, orders: Orders | None = None, variables: Mapping[str, str] | None = None, **options: Any) -> Outcome:
-        return self._run(
-            QuickStack.up, orders or Orders(), variables or {}, show_secrets=False, refresh=True, **options
-        )
+    def preview(self, orders: Orders, *flags: str, refresh: bool = True) -> Outcome:
+        return self._run(["preview", f"--refresh={str(refresh).lower()}", *flags], orders, {})
+
+    def up(self, orders: Orders | None = None, variables: Mapping[str, str] | None = None, *flags: str) -> Outcome:
+        return self._run(["up", *_UNASKED, "--refresh", *flags], orders or Orders(), variables or {})
 
     def destroy(self) -> Outcome:
         """Works from the state alone, without the program. The caller has held this against the gate."""
@@ -75,7 +92,7 @@ class Stack:
                     hooks = resource["resourceHooks"]
                     if others := [name for name in hooks.pop("BeforeDelete") if name != DELETION_HOOK]:
                         hooks["BeforeDelete"] = others
-        return self._run(QuickStack.destroy, Orders(), {"PULUMI_RUN_PROGRAM": "false"}, show_secrets=False)
+        return self._run(["destroy", *_UNASKED], Orders(), {"PULUMI_RUN_PROGRAM": "false"})
 
     @contextlib.contextmanager
     def edited_state(self) -> Iterator[dict[str, Any]]:
@@ -85,22 +102,51 @@ class Stack:
         state["deployment"]["resources"] = state["deployment"].get("resources") or []
         yield state["deployment"]
         if state != json.loads(before):
+            self.forget_reads()
             self.saved.pulumi("stack", "import", stdin=json.dumps(state))
+
+    @contextlib.contextmanager
+    def reading_once(self) -> Iterator[None]:
+        """Meanwhile the state is read again only after a write of ours. Each read may take a run of Pulumi."""
+        is_outermost = self._read is None
+        self._read = {} if is_outermost else self._read
+        try:
+            yield
+        finally:
+            self._read = None if is_outermost else self._read
+
+    def forget_reads(self) -> None:
+        self._read = self._read if self._read is None else {}
 
     def snapshot(self, *, decrypted: bool = False) -> Snapshot:
         """Returns the stack's saved state, which is empty if the stack was never made."""
-        return self.saved.snapshot(decrypted=decrypted) or Snapshot()
+        with self._lock:
+            read = {} if self._read is None else self._read
+            if True not in read and decrypted not in read:
+                read[decrypted] = self.saved.snapshot(decrypted=decrypted) or Snapshot()
+            return read[True in read]
 
     def secrets(self) -> Secrets:
-        self._secrets = self._secrets or self.saved.secrets()
+        self._secrets = self._secrets or self.spec.secrets(self.saved.secrets())
         return self._secrets
 
     def set_secret(self, key: str, value: str) -> None:
         if not self.exists:
             self._create()
-        # The Automation API would pass the value as a process argument.
         self.saved.pulumi("config", "set", "--secret", f"{CONFIG_NAMESPACE}:{key}", stdin=value)
         self._secrets = None
+
+    def remove_secret(self, key: str) -> None:
+        self.saved.pulumi("config", "rm", f"{CONFIG_NAMESPACE}:{key}")
+        self._secrets = None
+
+    @property
+    def _fetched(self) -> dict[str, str]:
+        """What the file's commands give, as variables. They run here, once, since the program has no terminal."""
+        if not (commands := self.spec.sources.commands):
+            return {}
+        needed = self.spec.secret_keys(self.layer) | set(IMPLICIT if self.layer == "cluster" else ())
+        return {variable(key): self.secrets().require(key) for key in needed & commands.keys()}
 
     def unlock(self) -> None:
         if not self.exists:
@@ -109,7 +155,7 @@ class Stack:
             self.saved.pulumi("cancel", "--yes")
         with self.edited_state() as deployment:
             is_marked = any(name_of(each["urn"]) == INTERRUPTED for each in deployment["resources"])
-            if self.name.endswith("-apps") and not is_marked:
+            if self.layer == "apps" and not is_marked:
                 kind, project = "kubestrata:apps:Interrupted", project_settings(self.project)["name"]
                 written = deployment["manifest"]["time"] if deployment["resources"] else ""
                 deployment["resources"].append(
@@ -122,37 +168,39 @@ class Stack:
                     }
                 )
 
-    def _run(self, verb: Callable[..., object], orders: Orders, variables: Mapping[str, str], **more: Any) -> Outcome:
-        outcome, usual, applying = Outcome(), self.workspace.env_vars, verb is not QuickStack.preview
+    def _run(self, arguments: list[str], orders: Orders, variables: Mapping[str, str]) -> Outcome:
+        outcome, applying = Outcome(), arguments[0] != "preview"
         status(f"{'updating' if applying else 'previewing'} {self.name}")
-        with guardian.guarded_folder() as folder, self._explained(outcome), _engine_handles_interrupts():
+        self.create_if_new()
+        variables = {**self._fetched, **variables}
+        with guardian.guarded_folder() as folder, _engine_handles_interrupts():
             channel = Channel(folder, os.getpid(), orders)
             listener = Listener(self.name, say, status, applying, outcome, channel.report, self.masker)
             # However this process ends, the engine ends with it, and the provider's copy of the kubeconfig goes.
-            tied = {guardian.RUN_VARIABLE: str(folder)} | (
-                {"TMPDIR": str(folder)} if self.name.endswith("-apps") else {}
-            )
-            run = partial(verb, QuickStack(self.name, self.workspace), on_event=listener, color="never", **more)
-            self.workspace.env_vars = {**_LESS_COLLECTING, **usual, **variables, **tied, **channel.variables()}
-            try:
-                run()
-            except automation.StackNotFoundError:
-                self._create()
-                run()
-            finally:
-                self.workspace.env_vars = usual
+            tied = {guardian.RUN_VARIABLE: str(folder)} | ({"TMPDIR": str(folder)} if self.layer == "apps" else {})
+            complaint = self._engine(arguments, {**variables, **tied, **channel.variables()}, listener)
+            if applying:
+                self.forget_reads()
+            if complaint is not None:
+                error = self.saved.failure(complaint)
+                if isinstance(error, NoSuchStack):
+                    self.saved.require_unknown()
+                raise KubestrataError("\n".join(outcome.errors) or self.masker.message(str(error)))
             outcome.report = channel.report()
         return with_values(outcome, self.name)
 
-    @contextlib.contextmanager
-    def _explained(self, outcome: Outcome | None = None) -> Iterator[None]:
-        try:
-            yield
-        except automation.CommandError as error:
-            said = "\n".join(outcome.errors) if outcome else ""
-            raise KubestrataError(
-                said or self.masker.message(self.saved.explain(str(error).rpartition("stderr:")[2]))
-            ) from None
+    def _engine(self, arguments: list[str], more: Mapping[str, str], listen: Callable[[Object], None]) -> str | None:
+        """Hands on each of the engine's events. Returns what it has said, if it fails."""
+        argv = [executable(self.variables), *arguments, "--stack", self.name, *_FOR_A_PROGRAM]
+        env = {**_USUAL, **os.environ, **self.variables, **more}
+        with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as said:
+            pipe, null = subprocess.PIPE, subprocess.DEVNULL
+            with subprocess.Popen(argv, cwd=self.project.root, env=env, stdin=null, stdout=pipe, stderr=said) as engine:
+                for line in engine.stdout or ():
+                    if line.startswith(b"{"):
+                        listen(json.loads(line))
+            said.seek(0)
+            return said.read() if engine.returncode else None
 
 
 def _deletion_hooks(resource: Mapping[str, Any]) -> list[str]:

@@ -14,7 +14,7 @@ from kubestrata import toolchain
 from kubestrata.base import guardian
 from kubestrata.base.data import Object
 from kubestrata.base.errors import KubestrataError
-from kubestrata.helm.edits import Edits, post_renderer
+from kubestrata.helm.edits import WITHOUT_DRIFT, Edits, post_renderer
 from kubestrata.helm.revisions import MARK
 from kubestrata.kube.client import active_entries, write_kubeconfig
 from kubestrata.spec.declare.model import HelmRelease
@@ -56,26 +56,31 @@ class Helm:
 
     def apply(
         self, order: Order, mark: str, description: str, edits: Edits, *, wait: bool, hooks: bool, atomic: bool
-    ) -> None:
+    ) -> str | None:
+        """If `edits` keep drift, it returns the manifest without that."""
         flags = [f"--labels={MARK}={mark}", f"--description={description}"]
         flags += [f"--timeout={order.release.settings.timeout}s", "--output=json"]
         flags += ["--wait", "--wait-for-jobs"] * wait + ["--no-hooks"] * (not hooks) + ["--atomic"] * atomic
         flags += ["--take-ownership"] * edits.takes_over
-        self._run([*_verb(order), *flags], order, edits)
+        if not edits.fields and not edits.keeps_drift:
+            self._run([*_verb(order), *flags], order)
+            return None
+        with guardian.guarded_folder() as folder:
+            flags.append(f"--post-renderer={post_renderer(folder, order.release.namespace, edits)}")
+            self._run([*_verb(order), *flags], order)
+            return (folder / WITHOUT_DRIFT).read_bytes().decode() if edits.keeps_drift else None
 
     def uninstall(self, address: str, timeout: int, *, wait: bool, hooks: bool) -> None:
         _, namespace, name = address.split("/")
         flags = [f"--timeout={timeout}s", "--ignore-not-found", *["--wait"] * wait, *["--no-hooks"] * (not hooks)]
         self._run(["uninstall", name, f"--namespace={namespace}", *flags])
 
-    def _run(self, arguments: list[str], order: Order | None = None, edits: Edits | None = None) -> str:
+    def _run(self, arguments: list[str], order: Order | None = None) -> str:
         argv = [str(toolchain.ensure("helm")), *arguments]
         if order:
             argv += [order.release.name, order.chart, f"--namespace={order.release.namespace}", "--values=-"]
             argv += [f"--set={each}" for each in order.release.whole_numbers]
         with guardian.guarded_folder() as folder:
-            if order and edits and edits.fields:
-                argv.append(f"--post-renderer={post_renderer(folder, order.release.namespace, edits)}")
             done = subprocess.run(
                 argv,
                 cwd=self.root,

@@ -14,10 +14,13 @@ from typing import Any
 
 import yaml
 
+from kubestrata.base.data import Object
 from kubestrata.spec.declare.model import address_of
 
 Fields = Mapping[str, Sequence[tuple[Sequence[str], Any]]]
 """For each address, the keys that lead to a field, and its value."""
+WITHOUT_DRIFT = "manifest"
+"""The file in which the post-renderer leaves the manifest as it was before any drift went into it."""
 _Loader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -26,11 +29,19 @@ class Edits:
     fields: dict[str, list[tuple[Sequence[str], Any]]] = field(default_factory=dict, repr=False)
     takes_over: bool = False
     """Whether the release takes objects over from another owner."""
+    by_hand: dict[str, tuple[Object, list[str]]] = field(default_factory=dict, repr=False)
+    """For each address, the live object and the names of the fields that keep their drift."""
+    absent: list[str] = field(default_factory=list)
+    """The objects that were deleted by hand, and are not made again."""
+
+    @property
+    def keeps_drift(self) -> bool:
+        return bool(self.by_hand or self.absent)
 
 
 def post_renderer(folder: Path, namespace: str, edits: Edits) -> Path:
     """Writes the script into a private folder, since the values may be secret."""
-    (values := folder / "edits").write_text(json.dumps(edits.fields))
+    (values := folder / "edits").write_text(json.dumps(vars(edits)))
     command = shlex.join([sys.executable, "-P", "-m", __name__, namespace, str(values)])
     (script := folder / "post-renderer").write_text(f"#!/bin/sh\nexec {command}\n")
     script.chmod(0o700)
@@ -61,7 +72,32 @@ def edited(manifest: str, namespace: str, fields: Fields, without: Collection[st
             text = f"{text[:start]}{' ' * (start == end)}{json.dumps(value)}{text[end:]}"
         return text
 
-    return "".join(map(edit, re.split(r"^(---.*\n)", manifest, flags=re.MULTILINE)))
+    return "".join(map(edit, _documents(manifest)))
+
+
+def _with_drift(manifest: str, namespace: str, edits: Edits) -> str:
+    from kubestrata.helm.manifests import objects_in
+    from kubestrata.kube.fields import keeping
+
+    def kept(body: Object) -> Iterator[Object]:
+        addresses = {address_of(body), address_of(body | {"metadata": {"name": body["metadata"]["name"]}})}
+        if addresses.isdisjoint(edits.absent):
+            found = next((edits.by_hand[each] for each in addresses if each in edits.by_hand), None)
+            yield keeping(body, *found) if found else body
+
+    names = {address.rpartition("/")[2] for address in (*edits.by_hand, *edits.absent)}
+    parts = [
+        "---\n".join(f"{json.dumps(each)}\n" for body in objects_in(text, namespace, None) for each in kept(body))
+        if not text.startswith("---") and any(name in text for name in names)
+        else text
+        for text in _documents(manifest)
+    ]
+    return "".join(parts)
+
+
+def _documents(manifest: str) -> list[str]:
+    """With the lines between them."""
+    return re.split(r"^(---.*\n)", manifest, flags=re.MULTILINE)
 
 
 def _addresses(node: Any, namespace: str) -> Iterator[str]:
@@ -85,5 +121,10 @@ def _text(node: Any, *path: str) -> str | None:
 
 
 if __name__ == "__main__":
-    wanted = json.loads(Path(sys.argv[2]).read_bytes())
-    sys.stdout.buffer.write(edited(sys.stdin.buffer.read().decode(), sys.argv[1], wanted).encode())
+    file = Path(sys.argv[2])
+    wanted = Edits(**json.loads(file.read_bytes()))
+    result = edited(sys.stdin.buffer.read().decode(), sys.argv[1], wanted.fields)
+    if wanted.keeps_drift:
+        file.with_name(WITHOUT_DRIFT).write_bytes(result.encode())
+        result = _with_drift(result, sys.argv[1], wanted)
+    sys.stdout.buffer.write(result.encode())

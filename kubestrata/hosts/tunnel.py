@@ -55,4 +55,4 @@ def close_tunnel(spec: Spec) -> None:
 
 def _socket(spec: Spec, port: int) -> Path:
     folder = sockets.private_folder(toolchain.cache_dir() / "tunnels")
-    return folder / hashlib.sha256(f"{spec.name}:{port}".encode()).hexdigest()[:12]
+    return folder / hashlib.sha256(f"{spec.original_name}:{port}".encode()).hexdigest()[:12]

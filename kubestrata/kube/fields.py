@@ -3,7 +3,7 @@
 import base64
 import copy
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -82,6 +82,20 @@ def undone(live: Object, found: Iterable[FieldDifference]) -> Object:
         else:
             holder[last] = each.declared
     return body
+
+
+def keeping(body: Object, live: Object, fields: Collection[str]) -> Object:
+    """A copy of the body in which these fields are as the live object has them, or absent."""
+    others = [each.field for each in differences(body, live) if each.field not in fields]
+
+    def holds(outer: str, names: Iterable[str]) -> bool:
+        return any(name == outer or name.startswith((f"{outer}.", f"{outer}[")) for name in names)
+
+    # The managers tell by which keys the entries of a list are known.
+    body = as_stored(body)
+    keyed = body | {"metadata": body["metadata"] | {"managedFields": live["metadata"].get("managedFields")}}
+    found = compare_exactly(live, keyed)
+    return undone(body, (each for each in found if holds(each.field, fields) and not holds(each.field, others)))
 
 
 def _turn(each: FieldDifference) -> tuple[int, ...]:

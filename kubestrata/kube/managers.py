@@ -30,6 +30,16 @@ def become_sole_manager(live: LiveObjects, item: Item) -> None:
                 raise
 
 
+def disown(live: LiveObjects, body: Object, mark: str) -> None:
+    """Takes our annotations and our claims on its fields off an object, and changes nothing else."""
+    if found := live.find(body):
+        entries = found["metadata"].get("managedFields") or ()
+        others = [each for each in entries if not each["manager"].startswith(OBJECTS)]
+        marks = [name for name in found["metadata"].get("annotations") or () if name.startswith((mark, "pulumi.com/"))]
+        metadata = {"managedFields": others or [{}], "annotations": dict.fromkeys(marks)}  # [] would change nothing
+        live.kube.patch(live.path_of(found), {"metadata": metadata})
+
+
 def _without_rivals(entries: list[Object], *, patch: bool) -> list[Object]:
     """Returns managedFields without the managers that share our fields. For a patch, they lose only those fields."""
     # Otherwise a rival is dropped entirely, or the defaults that it owns would keep a removed container alive.

@@ -64,4 +64,4 @@ def ca_variable(cluster: str) -> str:
 def trust_variables(spec: Spec) -> dict[str, str]:
     """Returns the variable with the CA's path. The provider has no CA argument, and gets this as SSL_CERT_FILE."""
     file = spec.cluster.proxmox.ca_file if spec.cluster.proxmox else None
-    return {ca_variable(spec.name): str(_authority(spec.root, file))} if file else {}
+    return {ca_variable(spec.original_name): str(_authority(spec.root, file))} if file else {}

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from kubestrata import __version__
 from kubestrata.backend.environment import project_settings
+from kubestrata.backend.renaming import renamed
 from kubestrata.backend.stored import NoSuchStack, StoredStack
 from kubestrata.backups import archive, passphrases
 from kubestrata.backups.archive import About, Backup
@@ -38,14 +39,15 @@ def _owning_project() -> str:
 
 
 def stack_files(live: LiveCluster, variables: Mapping[str, str]) -> dict[str, bytes]:
-    """Both stacks' state and settings. Decrypting the state also proves the passphrase."""
-    files = {}
+    """Both stacks' state and settings, under the cluster's original name. Decrypting also proves the passphrase."""
+    project, original, files = live.playbooks.project, live.record.cluster, {}
     for layer in LAYERS:
-        stack = StoredStack(live.playbooks.project, f"{live.record.cluster}-{layer}", variables)
+        stack = StoredStack(project, f"{project.current_name(original)}-{layer}", variables)
         with contextlib.suppress(NoSuchStack):
-            files[f"state/{stack.name}.json"] = json.dumps(stack.exported(decrypted=True)).encode()
+            state = renamed(stack.exported(decrypted=True), stack.cluster, original)
+            files[f"state/{original}-{layer}.json"] = json.dumps(state).encode()
             if stack.settings_file.exists():
-                files[f"settings/{stack.settings_file.name}"] = stack.settings_file.read_bytes()
+                files[f"settings/Pulumi.{original}-{layer}.yaml"] = stack.settings_file.read_bytes()
     return files
 
 
@@ -136,7 +138,8 @@ class Taker:
 def before_an_upgrade(live: LiveCluster, members: Sequence[Member]) -> str:
     """Returns what to tell. With no store declared, a copy stays on the etcd machine, in case this one is a CI job."""
     project, name, engine = live.playbooks.project, live.record.cluster, running_engine()
-    shelf = Shelf(local_folder(project, name), name, None) if _owning_project() else Shelf.of(load(project, name))
+    spec = None if _owning_project() else load(project, project.current_name(name))
+    shelf = Shelf.of(spec) if spec else Shelf(local_folder(project, name), name, None)
     is_local = not (shelf.policy and shelf.policy.to)
     passphrase, lacks = passphrases.for_writing(project, may_generate=is_local), ""
     try:

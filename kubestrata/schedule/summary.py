@@ -65,7 +65,7 @@ def _plan(name: str, plan: Plan, room: int, *, warnings: bool) -> str:
     head = ["| Stack | Action | Address | Fields |", "| --- | --- | --- | --- |"]
     parts = [
         f"### Plan of {code(name)}: {plan.headline.lower()}",
-        _listed(plan.notes),
+        _listed([*plan.notes, *(f"Left out: {text.headline(each)}" for each in plan.left_out[:50])]),
         "\n".join(f"- Warning: {code(warning)}" for warning in plan.warnings if warnings),
         "\n".join(f"{number}. {code(step.text)}" for number, step in enumerate(plan.steps, 1)),
         "\n".join([*head, *(fitting := _within(rows, room // 2))]) if rows else "",

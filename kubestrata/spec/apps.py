@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from kubestrata.base.selection import matches
 from kubestrata.spec.base import (
     LABEL_KEY,
     SCALAR,
@@ -206,7 +207,7 @@ class Release(CatalogEntry):
     service_account: Identity | None = None
     """The release's own identity."""
     values_files: tuple[str, ...] = ()
-    """Files of values, laid over the catalog's in this order."""
+    """Files of values, laid over the catalog's in this order. SOPS may have encrypted them."""
     values: FreeMapping = {}
     """Laid over the files. A null removes the chart's default."""
     set: FreeMapping = {}
@@ -222,6 +223,8 @@ class Manifest(Model):
     """Objects, written inline."""
     files: tuple[str, ...] = ()
     """Files of objects, or patterns such as `manifests/*.yaml`."""
+    kustomize: tuple[str, ...] = ()
+    """Folders with a `kustomization.yaml`."""
     patches: tuple[KubeObject, ...] = ()
     """Parts of objects that others own. Only the fields written here are managed."""
     namespace: DnsLabel | None = None
@@ -278,7 +281,12 @@ class Apps(Model):
     """Objects and releases that exist already and may be taken over."""
     allow_delete: tuple[Address, ...] = ()
     """Claims, volumes and objects of others that may be deleted. A namespace or a CRD stands for all that it holds."""
+    forget: tuple[Address, ...] = ()
+    """Objects and releases that have left the file and stay running, unmanaged. `*` stands for any text."""
     protect: tuple[Address, ...] = ()
     """Objects and releases that may be neither deleted nor replaced. `*` stands for any text."""
     python: tuple[str, ...] = ()
     """Files of the project whose `build(ctx)` is called inside the apps stack."""
+
+    def forgets(self, address: str | None) -> bool:
+        return any(address and matches(pattern, address) for pattern in self.forget)

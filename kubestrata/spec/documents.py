@@ -1,5 +1,6 @@
 """Turns located YAML into models: `extends`, overrides from the command line, and faults in words."""
 
+import glob
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -15,7 +16,7 @@ from kubestrata.spec.base import UnknownKey, nearest
 from kubestrata.spec.reader import Located
 
 T = TypeVar("T")
-MAX_EXTENDED = 200
+MAX_EXTENDED = 1000
 
 _EXPECTED = {
     "dict_type": "a mapping",
@@ -65,18 +66,32 @@ def _extended(root: Path, file: str, chain: tuple[str, ...], warnings: list[Faul
         return merge(merged, top)
 
     for parent in parents:
-        name = parent.value
-        if not isinstance(name, str) or not is_file(root / name):
-            problem = f"{parent.plain()!r} is not a file. Paths start at the project's root."
-        elif os.path.normpath(name) in chain:
-            problem = f"{' extends '.join((*chain, name))}. Break the circle."
-        elif next(reads) > MAX_EXTENDED:
-            problem = f"leads to more than {MAX_EXTENDED} files, counting each mention. Join some of them."
-        else:
+        written = parent.value
+        names = files_of(root, written) if isinstance(written, str) else []
+        if names != [written]:  # a pattern may match the file that has it
+            names = [name for name in names if os.path.normpath(name) != chain[-1]]
+        problem = (
+            "" if names else f"{parent.plain()!r} is not a file, and matches none. Paths start at the project's root."
+        )
+        for name in names:
+            if os.path.normpath(name) in chain:
+                problem = f"{' extends '.join((*chain, name))}. Break the circle."
+            elif next(reads) > MAX_EXTENDED:
+                problem = f"leads to more than {MAX_EXTENDED} files, counting each mention. Join some of them."
+            if problem:
+                break
             merged = laid_over(_extended(root, name, chain, warnings, reads))
-            continue
-        raise SpecError([Fault(("extends",), problem, file, parent.line)])
+        if problem:
+            raise SpecError([Fault(("extends",), problem, file, parent.line)])
     return laid_over(replace(document, value=own))
+
+
+def files_of(root: Path, pattern: str) -> list[str]:
+    """The file of this name, or else those that match it, in the order of their names."""
+    if is_file(root / pattern):
+        return [pattern]
+    found = glob.glob(pattern, root_dir=root, recursive=True) if "\0" not in pattern else ()  # noqa: PTH207 - Path.glob refuses absolute patterns
+    return sorted(file for file in found if is_file(root / file))
 
 
 def is_file(path: Path) -> bool:

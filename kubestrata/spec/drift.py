@@ -1,12 +1,11 @@
 """The `drift:` section, and what its `ignore` rules cover."""
 
-import re
 from collections.abc import Iterable, Sequence
-from functools import cache
 
 from pydantic import Field
 
 from kubestrata.base.finding import Finding
+from kubestrata.base.selection import matches, pattern_of
 from kubestrata.spec.base import Model, Text
 
 
@@ -26,15 +25,6 @@ class Drift(Model):
     """Differences that are expected."""
 
 
-@cache
-def _pattern(text: str, tail: str = "") -> re.Pattern[str]:
-    return re.compile(".*".join(map(re.escape, text.split("*"))) + tail, re.DOTALL)
-
-
-def matches(pattern: str, address: str) -> bool:
-    return bool(_pattern(pattern).fullmatch(address))
-
-
 def rules_for(rules: Sequence[Ignore], *addresses: str | None) -> list[Ignore]:
     return [rule for rule in rules if any(each and matches(rule.address, each) for each in addresses)]
 
@@ -42,7 +32,7 @@ def rules_for(rules: Sequence[Ignore], *addresses: str | None) -> list[Ignore]:
 def covers(rules: Iterable[Ignore], field: str | None) -> bool:
     """Whether one of the rules ignores the field. `rules` must be those that match the field's object."""
     return any(
-        not rule.fields or any(field and _pattern(each, r"([.\[].*)?").fullmatch(field) for each in rule.fields)
+        not rule.fields or any(field and pattern_of(each, r"([.\[].*)?").fullmatch(field) for each in rule.fields)
         for rule in rules
     )
 

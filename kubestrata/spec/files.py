@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kubestrata.base.errors import Fault, KeyPath, SpecError
-from kubestrata.spec import reader, traps
+from kubestrata.spec import reader, sops, traps
 from kubestrata.spec.base import free
 from kubestrata.spec.documents import is_file
 from kubestrata.spec.strings import Scope
@@ -25,7 +25,9 @@ def missing_files(root: Path, key: KeyPath, files: Sequence[str]) -> Iterator[Fa
 def read_mapping(root: Path, file: str, scope: Scope, *, helm: bool = True) -> dict[str, Any]:
     """A file of free-form values, with the substitutions made."""
     faults: list[Fault] = []
-    document = scope.substitute(reader.read(root, file), faults)
+    document = reader.read(root, file)
+    document = sops.with_references(document, 0, scope.sealed) if helm else document
+    document = scope.substitute(document, faults, ansible=not helm)
     if isinstance(document.value, str) and document.value.startswith("$ANSIBLE_VAULT"):
         message = "is encrypted with Ansible Vault. Store its values with `kubestrata secret set`."
         faults.append(Fault((), message, file, document.line))

@@ -1,6 +1,7 @@
 """Loads a cluster's file into a `Spec`, or raises every fault that it has."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BeforeValidator, Field, TypeAdapter
 
 from kubestrata.base.errors import Fault, KeyPath, SpecError
+from kubestrata.base.secrets import Secrets
 from kubestrata.spec import documents, traps
 from kubestrata.spec.apps import Apps
 from kubestrata.spec.base import DnsLabel, Model, Text, bounded_hints
@@ -22,6 +24,7 @@ from kubestrata.spec.kubespray.addresses import doubts
 from kubestrata.spec.nodes import Node, expand
 from kubestrata.spec.project import Project
 from kubestrata.spec.reader import Located, collector_paused
+from kubestrata.spec.secrets import Provided, SecretSources, seal
 from kubestrata.spec.strings import Scope, secret_keys
 from kubestrata.spec.vms.checks import check_machines
 
@@ -42,13 +45,16 @@ class Header(Model):
     """The version of this file's format."""
     name: DnsLabel | None = None
     """The cluster's name, which starts its stacks' names. Defaults to the file's name."""
+    original_name: DnsLabel | None = None
+    """The name from before a `rename`. Marks in the cluster, backups and `${cluster.name}` keep it."""
     extends: tuple[str, ...] = ()
-    """Files that this one is merged over: mappings merge, lists replace, null removes."""
+    """Files or patterns that this one is merged over: mappings merge, lists replace, null removes."""
     vars: dict[str, Text] = {}
     """Values for `${var.NAME}`."""
     cluster: Any = None
     apps: Any = None
     drift: Any = None
+    secrets: Any = None
 
 
 class ClusterFile(Header):
@@ -57,6 +63,7 @@ class ClusterFile(Header):
     cluster: Cluster = Field(default_factory=Cluster)
     apps: Apps = Field(default_factory=Apps)
     drift: Drift = Field(default_factory=Drift)
+    secrets: SecretSources = Field(default_factory=SecretSources)
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,12 @@ class Spec:
     apps: Apps
     drift: Drift = field(default_factory=Drift)
     document: Located | None = field(default=None, repr=False, compare=False)
+    sources: SecretSources = field(default_factory=SecretSources)
+
+    @property
+    def original_name(self) -> str:
+        """The name that stays through a `rename`. All that is saved or marked has this one, but for the stacks."""
+        return self.scope.cluster
 
     def fault(self, key: KeyPath, message: str) -> Fault:
         """A fault that only a look at the cluster could find, with the file and line of its key."""
@@ -97,6 +110,16 @@ class Spec:
     def stack(self, layer: Layer) -> str:
         return f"{self.name}-{layer}"
 
+    @cached_property
+    def provided(self) -> Provided:
+        """The secrets of `secrets:`, and of the encrypted files that the apps name."""
+        return Provided(self.root, self.scope.sealed, self.sources.commands)
+
+    def secrets(self, stored: Mapping[str, str] | None = None, *, has_cli: bool = True) -> Secrets:
+        """`stored` are a stack's own."""
+        layers: list[Any] = [{} if stored is None else stored, self.provided]
+        return Secrets(self.name, ChainMap(*layers), has_cli, self.original_name)
+
     def secret_keys(self, layer: Layer) -> set[str]:
         if layer == "cluster":
             return secret_keys(self.cluster)
@@ -105,7 +128,10 @@ class Spec:
 
 def load(project: Project, name: str, settings: Sequence[str] = ()) -> Spec:
     """The named cluster, with `KEY=VALUE` settings laid over its file."""
-    return load_file(project.root, project.cluster_file(name), settings)
+    spec = load_file(project.root, project.cluster_file(name), settings)
+    if spec.original_name not in (spec.name, project.original_name(name)):
+        raise SpecError([spec.fault(("original_name",), "belongs in the cluster's own file. Move it there.")])
+    return spec
 
 
 @collector_paused()
@@ -126,7 +152,7 @@ def load_document(root: Path, document: Located, default_name: str, earlier: Seq
     name = header and documents.validate(
         TypeAdapter(DnsLabel).validate_python, Located(header.name or default_name, file, 1), faults, ("name",)
     )
-    if not name:
+    if not header or not name:
         raise SpecError(faults)
 
     def section(key: str, scope: Scope) -> Located:
@@ -144,10 +170,13 @@ def load_document(root: Path, document: Located, default_name: str, earlier: Seq
     def check(found: Iterable[Fault]) -> None:
         attempt(lambda: faults.extend(found), None)
 
-    scope = Scope(name, section("vars", Scope(name, {})).plain() or {}, warnings)
+    original = header.original_name or name
+    scope = Scope(original, section("vars", Scope(original, {})).plain() or {}, warnings)
     cluster = documents.validate(Cluster.model_validate, section("cluster", scope), faults, ("cluster",))
     apps = documents.validate(Apps.model_validate, section("apps", scope), faults, ("apps",))
     drift = documents.validate(Drift.model_validate, section("drift", scope), faults, ("drift",))
+    sources = documents.validate(SecretSources.model_validate, section("secrets", scope), faults, ("secrets",))
+    check(seal(sources := sources or SecretSources(), root, scope.sealed))
     nodes: tuple[Node, ...] = ()
     if cluster:
         cluster = attempt(partial(_with_public_keys, cluster, root), cluster)
@@ -158,7 +187,7 @@ def load_document(root: Path, document: Located, default_name: str, earlier: Seq
         check(check_machines(cluster, nodes, root))
         warnings.extend(map(document.locate, doubts(cluster, nodes)))
     # A section that is not valid has left a fault, so a spec with an empty one in its place is never returned.
-    spec = Spec(name, root, scope, cluster or Cluster(), nodes, apps or Apps(), drift or Drift(), document)
+    spec = Spec(name, root, scope, cluster or Cluster(), nodes, apps or Apps(), drift or Drift(), document, sources)
     if apps:
         check(check_apps(apps, root, attempt(lambda: spec.declared, Declared())))
     if drift and nodes and not spec.has_kubernetes and spec.apps.model_fields_set:

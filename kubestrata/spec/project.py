@@ -31,12 +31,12 @@ class Project:
         for path in sorted((self.root / "clusters").glob("[!.]*")):
             if path.suffix.lower() in (".yaml", ".yml"):
                 file = f"clusters/{path.name}"
-                files.setdefault(self._declared_name(file) or path.stem, []).append(file)
+                files.setdefault(self._declared(file, "name") or path.stem, []).append(file)
         return files
 
-    def _declared_name(self, file: str) -> str | None:
+    def _declared(self, file: str, key: str) -> str | None:
         try:
-            name = reader.read(self.root, file).child("name")
+            name = reader.read(self.root, file).child(key)
         except SpecError:
             return None  # reported when that cluster is loaded
         return str(name.value) if name and isinstance(name.value, str) else None
@@ -64,7 +64,20 @@ class Project:
         files = self._files[self.choose(name)]
         if len(files) > 1:
             raise KubestrataError(f"{' and '.join(files)} both describe the cluster {name}. Rename or remove one.")
+        original = self.original_name(name)
+        if len(alike := [each for each in self._files if self.original_name(each) == original]) > 1:
+            raise KubestrataError(
+                f"{' and '.join(alike)} have the same original name, {original}, which marks a cluster's objects and "
+                "backups. In the file of the one that has never been up, set original_name to something else."
+            )
         return files[0]
+
+    def original_name(self, name: str) -> str:
+        """What the cluster was called before any `rename`."""
+        return (self._declared(self._files[name][0], "original_name") if name in self._files else None) or name
+
+    def current_name(self, original: str) -> str:
+        return next((name for name in self._files if self.original_name(name) == original), original)
 
     @property
     def private(self) -> Path:

@@ -1,5 +1,6 @@
 """Writes a new project: the user's own files, and a few lines that call the installed program."""
 
+import ast
 import json
 import re
 from collections.abc import Mapping
@@ -58,6 +59,21 @@ def write_project(
         chart = (path for path in (EXAMPLES / "charts/hello").rglob("*") if path.is_file())
         files |= {str(path.relative_to(EXAMPLES)): path.read_text() for path in chart}
     return write_missing(root, files)
+
+
+def has_own_program(root: Path) -> bool:
+    """Whether `__main__.py` does anything else than the one that `init` writes."""
+
+    def statements(source: str | bytes) -> list[str]:
+        body = ast.parse(source).body
+        return [
+            ast.dump(each) for each in body if not (isinstance(each, ast.Expr) and isinstance(each.value, ast.Constant))
+        ]
+
+    try:
+        return statements((root / "__main__.py").read_bytes()) != statements(_MAIN)
+    except (SyntaxError, ValueError):
+        return True
 
 
 def write_missing(root: Path, files: Mapping[str, str]) -> list[str]:

@@ -10,6 +10,7 @@ from kubestrata.apps.saved import SavedRelease, saved_addresses
 from kubestrata.apps.survey import AppsSurvey
 from kubestrata.base.data import abridged
 from kubestrata.base.errors import Refused
+from kubestrata.base.selection import EVERYTHING, Selection
 from kubestrata.changes.changeset import ChangeSet
 from kubestrata.changes.entry import Ground
 from kubestrata.changes.objects import finished_jobs
@@ -45,14 +46,36 @@ class AppsUpdate:
     def inputs(self) -> Inputs:
         return self.changes.ground.inputs
 
+    @property
+    def record(self) -> AppsRecord:
+        """What is to be saved. A release that is left out stays in it as it was."""
+        old, new = self.survey.record, self.survey.next_record
+        out = {each.address for each in self.changes.left_out}
+
+        def mixed(before: list[str], now: list[str]) -> list[str]:
+            return sorted(set(now) - out | set(before) & out)
+
+        return replace(
+            new, releases=mixed(old.releases, new.releases), install_only=mixed(old.install_only, new.install_only)
+        )
+
 
 def without_apps(spec: Spec) -> Spec:
     """The file as a destroy sees it."""
-    return replace(spec, apps=Apps(allow_delete=spec.apps.allow_delete, protect=spec.apps.protect))
+    return replace(
+        spec, apps=Apps(allow_delete=spec.apps.allow_delete, protect=spec.apps.protect, forget=spec.apps.forget)
+    )
 
 
 def work_out(
-    ctx: Situation, live: LiveObjects, owner: str, *, sandbox: bool, is_destroy: bool = False, thorough: bool = True
+    ctx: Situation,
+    live: LiveObjects,
+    owner: str,
+    *,
+    sandbox: bool,
+    is_destroy: bool = False,
+    thorough: bool = True,
+    selection: Selection = EVERYTHING,
 ) -> AppsUpdate:
     """It only reads. Without `thorough`, it finds what the gate refuses, but not what would be rejected."""
     spec = without_apps(ctx.spec) if is_destroy else ctx.spec
@@ -87,9 +110,9 @@ def work_out(
     known = {*from_python, *survey.declared.needs, *saved}
     observer = Observer.of(spec, live, edited.only(last.addresses & following.addresses), owner, known)
     seen = observer.look(reader=survey.reader)
-    ground = Ground(spec, ctx.secrets, inputs, survey, last, thorough)
+    ground = Ground(spec, ctx.secrets, inputs, survey, last, thorough, selection)
     changes = ChangeSet(ground, ctx.saved, seen, finished_jobs(ground, recorded.objects), from_python)
-    changes.work_out()
+    changes.work_out(recorded)
     changes.require_passable(is_destroy=is_destroy)
 
     edits = {each.address for each in changes.entries}

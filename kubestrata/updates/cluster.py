@@ -79,7 +79,7 @@ def decide(ctx: Situation, nodes: Sequence[Node]) -> Decision:
     files = inventory.render(update.target, update.target.members)
     leaving, pinned = current.by_name.keys() - update.target.by_name.keys(), job.pinned_host_keys(saved)
     record = ClusterRecord(
-        cluster=ctx.spec.name,
+        cluster=ctx.spec.original_name,
         generation=last.generation + 1 if last else 1,
         fingerprint=command.fingerprint(ctx, files),
         baseline=current,

@@ -34,13 +34,17 @@ class Deletions:
         update, address = self.steps.update, name.removeprefix(FORGOTTEN)
         changes = self._of_a_destroy() if self._is_destroy(urn, address) else update.changes
         entry, is_preview = changes.by_resource.get(address), update.ctx.is_preview
+        if name in self.steps.skipped:
+            raise Refused(f"{name} was to be left alone, and the engine would delete it. Run `up` without options.")
         if address.startswith("release/"):
             if entry and entry.action == "delete" and not is_preview:
                 ReleaseSteps(changes).uninstall(address)
             elif address in update.survey.record.install_only and not is_preview:
                 set_mark(update.survey.live.kube, address, None)
-        elif address.startswith("patch/"):
-            if not is_preview:
+            elif update.survey.apps.forgets(name) and not is_preview:
+                self.steps.let_go(name)
+        elif address.startswith("patch/") and not (entry and entry.action == "forget"):
+            if not is_preview and name == address:
                 put_back(changes, address, named(dict(outputs)))
         elif entry and entry.action == "forget":
             raise Refused(_let_go_first(entry))

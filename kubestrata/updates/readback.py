@@ -12,6 +12,7 @@ from kubestrata.drift.apps import Observation
 from kubestrata.drift.wording import describe
 from kubestrata.kube.managers import become_sole_manager
 from kubestrata.spec.declare import storage
+from kubestrata.updates.due import Due
 from kubestrata.updates.steps import Steps
 
 _GRANTING = ("role/", "clusterrole/", "rolebinding/", "clusterrolebinding/", "release/", "namespace/")
@@ -32,12 +33,14 @@ def settle(steps: Steps) -> Applied:
     """Returns the baseline. It is the earlier one for whatever the engine was not asked to update, as in a refresh."""
     update, survey = steps.update, steps.update.survey
     repaired = set(steps.to_repair) if steps.has_repaired else set()
-    due = {address for address, entry in steps.entries.items() if entry.action in _WRITES}
-    passed_over = due - steps.begun - repaired
-    is_partial = bool(passed_over) or repaired != set(steps.to_repair)
+    written = {address for address, entry in steps.entries.items() if entry.action in _WRITES}
+    passed_over = written - steps.begun - repaired
     tell_cli(ProgramReport(passed_over=sorted(passed_over)))
     if passed_over and not update.ctx.secrets.has_cli:  # a project's Pulumi.yaml always refreshes
         update.ctx.log.warn(f"not applied: {listed(sorted(passed_over))}. That takes `pulumi up --refresh`.")
+    due = Due(update)
+    passed_over |= due.stale.intersection(steps.skipped) if steps.skipped else set()
+    is_partial = bool(passed_over) or repaired != set(steps.to_repair)
     inherited = update.recorded.inherited
     # Only what existed before this update can carry fields that others added.
     taken_over = (update.next.addresses - inherited.keys() - passed_over) & {*survey.saved, *survey.adopted}
@@ -61,9 +64,10 @@ def settle(steps: Steps) -> Applied:
     )
     applied = applied.but_as_in(update.recorded, {*passed_over, *survey.leaving})
     if is_partial:
-        return replace(applied, access=update.recorded.access)
-    _verify_access(steps)
-    return applied
+        return replace(applied, access=update.recorded.access, written_with=update.recorded.written_with)
+    if not update.changes.left_out:
+        _verify_access(steps)
+    return replace(applied, written_with=due.written_with)
 
 
 def _not_as_planned(steps: Steps, seen: Observation) -> Iterator[str]:

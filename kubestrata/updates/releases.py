@@ -51,7 +51,7 @@ class ReleaseSteps:
         atomic = settings.atomic and wanted.wait and not contents.inherits
         mark = revisions.mark_of(ground.inputs.owner)
         with self._explained(run):
-            ground.helm.apply(
+            as_rendered = ground.helm.apply(
                 wanted.order,
                 mark,
                 wanted.description,
@@ -61,6 +61,8 @@ class ReleaseSteps:
                 atomic=atomic,
             )
         self._live.forget_kinds()
+        if as_rendered and (made := revisions.latest_revision(kube, address)):  # `drift` compares with the record
+            revisions.rewrite(kube, made, manifest=as_rendered)
         # The record holds a placeholder as the chart wrote it, or its next content would count as drift.
         blanks = {
             name: [(path, "") for path, _ in fields if path[0] != "spec"]

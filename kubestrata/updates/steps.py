@@ -3,12 +3,12 @@
 That is why a refresh, or an update of another target, changes nothing.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from kubestrata.apps.ownership import scope_objection
+from kubestrata.apps.ownership import OWNER, scope_objection
 from kubestrata.apps.saved import PROVIDERS_RELEASE
 from kubestrata.base.data import Object
 from kubestrata.base.errors import KubestrataError, Refused
@@ -16,7 +16,9 @@ from kubestrata.base.waiting import attempts
 from kubestrata.changes.changeset import ChangeSet
 from kubestrata.changes.entry import Entry
 from kubestrata.drift.apps import repair
+from kubestrata.helm.revisions import latest_revision, set_mark
 from kubestrata.kube.live import DEFINITIONS, LiveObjects
+from kubestrata.kube.managers import disown
 from kubestrata.kube.writers import OBJECTS, PATCHES
 from kubestrata.spec.declare.kinds import is_built_in
 from kubestrata.spec.declare.model import CRD, address_of
@@ -31,6 +33,8 @@ _ACCESS_KINDS = ("Role", "RoleBinding", "ServiceAccount")
 @dataclass
 class Steps:
     update: AppsUpdate
+    skipped: Collection[str] = ()
+    """The addresses that the engine is told to leave alone."""
     begun: set[str] = field(default_factory=set)
     """The addresses for which the engine has begun a step."""
     has_repaired: bool = False
@@ -86,7 +90,8 @@ class Steps:
         self.begun.add(address)
         if not (item := self.update.survey.declared.objects.get(address)):
             return
-        body, changes = self.update.inputs.of(item)[0], self.update.changes
+        changes = self.update.changes
+        body = changes.objects.with_drift.get(address) or self.update.inputs.of(item)[0]
         if item.patch:
             put_back(changes, address, body)
         # The provider would print the server's answer as it is.
@@ -105,6 +110,15 @@ class Steps:
             )
         self.begun.add(address)
         ReleaseSteps(self.update.changes).apply(address)
+
+    def let_go(self, address: str) -> None:
+        """Takes our marks off what `apps.forget` names."""
+        entry, survey = self.entries.get(address), self.update.survey
+        if entry and entry.live:
+            disown(self._live, entry.live, OWNER)
+        last = latest_revision(self._live.kube, address) if address.startswith("release/") else None
+        if last and survey.owns(address, last):
+            set_mark(self._live.kube, address, None)
 
     def repair(self) -> None:
         update, changes = self.update, self.update.changes

@@ -1,18 +1,15 @@
 """The private parts of Pulumi's SDK that kubestrata/base/sdk.py uses. After an upgrade, a failure names the part."""
 
-import dis
 import inspect
 import pkgutil
 
 import pytest
 
+from kubestrata.base.state import WIRE_UNKNOWN
+
 # Each with the parameters that we pass, if we call it.
 PARTS = {
     "pulumi._types:input_type_types": ["input_type_cls"],
-    "pulumi.automation._cmd:sdk_version": None,
-    "pulumi.automation:LocalWorkspace": ["work_dir", "env_vars", "pulumi_command"],
-    "pulumi.automation:Stack.info": ["show_secrets"],
-    "pulumi.automation:Stack.outputs": [],
     "pulumi.output:UNKNOWN": None,
     "pulumi.runtime.config:CONFIG.get": None,
     "pulumi.runtime.config:get_config_env": [],
@@ -21,15 +18,9 @@ PARTS = {
     "pulumi.runtime.proto.plugin_pb2:PluginInfo": None,
     "pulumi.runtime.proto.provider_pb2:CheckResponse": None,
     "pulumi.runtime.proto.provider_pb2_grpc:ResourceProviderServicer": None,
-    "pulumi.runtime.rpc:UNKNOWN": None,
     "pulumi.runtime.rpc:serialize_properties": ["inputs", "property_deps"],
     "pulumi.runtime.sync_await:_sync_await": ["awaitable"],
     "pulumi.runtime:invoke": ["tok", "props"],
-}
-# We make these objects without their constructors, so we have to set all that the constructors do.
-ATTRIBUTES = {
-    "pulumi.automation:PulumiCommand": {"command", "version"},
-    "pulumi.automation:Stack": {"name", "workspace", "_mode"},  # _mode is read only by repr()
 }
 
 
@@ -48,10 +39,8 @@ def test_the_sdk_has_the_part(part, parameters):
         assert not missing, f"{part} no longer takes {missing}. Change kubestrata/base/sdk.py."
 
 
-@pytest.mark.parametrize(("part", "ours"), ATTRIBUTES.items())
-def test_the_constructors_that_we_pass_over_set_nothing_more(part, ours):
-    stored = {each.argval for each in dis.get_instructions(find(part).__init__) if each.opname == "STORE_ATTR"}
-    assert stored == ours, f"{part} now sets {stored}. Change kubestrata/base/sdk.py."
+def test_an_unknown_value_is_spelt_as_we_read_it():
+    assert find("pulumi.runtime.rpc:UNKNOWN") == WIRE_UNKNOWN
 
 
 def test_a_resource_still_notes_whether_it_is_protected():

@@ -1,5 +1,4 @@
 import pytest
-from pulumi.automation import events
 
 from kubestrata.engine.events import Listener
 
@@ -15,5 +14,5 @@ def test_a_program_that_is_interrupted_as_it_leaves_shows_no_traceback(error):
         ("info#err", "Traceback (most recent call last):", None),
         ("info#err", "a step that still runs", command),
     ):
-        listener(events.EngineEvent(0, 0, diagnostic_event=events.DiagnosticEvent(text, "never", severity, urn=urn)))
+        listener({"diagnosticEvent": {"message": text, "severity": severity, "urn": urn}})
     assert (said, listener.outcome.errors) == (["the user's own line", "a step that still runs"], [])

@@ -205,7 +205,7 @@ ALIASES = "a: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" fo
         (
             {"clusters/there.yaml": "extends: e0", **{f"e{n}": f"extends: [e{n + 1}, e{n + 1}]" for n in range(40)}}
             | {"e40": ""},
-            "more than 200 files",
+            "more than 1000 files",
         ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

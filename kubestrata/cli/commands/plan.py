@@ -5,7 +5,8 @@ import click
 
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError
-from kubestrata.cli.options import name_argument, only_option, result, wants_colour, with_project
+from kubestrata.base.selection import Selection
+from kubestrata.cli.options import name_argument, only_option, result, selection_options, wants_colour, with_project
 from kubestrata.engine.planning import make_plan
 from kubestrata.engine.plans.file import require_room
 from kubestrata.engine.plans.review import save_plan
@@ -20,6 +21,7 @@ from kubestrata.spec.project import Project
 @click.command("plan")
 @name_argument
 @only_option
+@selection_options
 @click.option("--all", "every", is_flag=True, help="Every cluster of the project.")
 @click.option("--detailed-exitcode", is_flag=True, help="Exit 0 for nothing to do, 2 for changes, 1 for an error.")
 @click.option("--json", "as_json", is_flag=True, help="Print the plan as JSON.")
@@ -32,6 +34,7 @@ def command(
     project: Project,
     name: str | None,
     only: Layer | None,
+    selection: Selection,
     detailed_exitcode: bool,
     as_json: bool,
     settings: tuple[str, ...],
@@ -45,15 +48,17 @@ def command(
         raise click.UsageError(f"give either --json or --format {form}.")
     form = "json" if as_json else form or "text"
     if every:
-        if name or settings or out:
-            raise click.UsageError("NAME, --set and --out are for one cluster. Leave them out, or --all.")
+        if name or settings or out or selection:
+            raise click.UsageError(
+                "NAME, --set, --out, --target and --keep-drift are for one cluster. Leave them out, or --all."
+            )
         results = _preview_all(project, only)
         result(render(results, form, full=full, colour=wants_colour()))
         return results.exit_code if detailed_exitcode or results.errors else 0
     if out:
         require_room(out)
     session = Session.open(project, name, settings)
-    plan, saved = save_plan(session, only) if out else (make_plan(session, only), None)
+    plan, saved = save_plan(session, only, selection) if out else (make_plan(session, only, selection=selection), None)
     if form == "markdown":
         result(render(Results(plans={session.spec.name: plan}), form))
     else:

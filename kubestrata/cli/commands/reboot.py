@@ -3,6 +3,7 @@ import click
 from kubestrata.backend import locks
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError, Refused
+from kubestrata.cli import completion
 from kubestrata.cli.options import name_argument, result, with_project
 from kubestrata.engine.machines import live_cluster, machine_named
 from kubestrata.engine.session import Session
@@ -13,7 +14,7 @@ from kubestrata.spec.project import Project
 
 @click.command("reboot")
 @name_argument
-@click.argument("nodes", nargs=-1, metavar="[NODE]...")
+@click.argument("nodes", nargs=-1, metavar="[NODE]...", shell_complete=completion.nodes)
 @click.option("--patch", is_flag=True, help="Upgrade each system's packages before its restart.")
 @with_project
 def command(project: Project, name: str | None, nodes: tuple[str, ...], patch: bool) -> None:

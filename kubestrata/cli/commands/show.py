@@ -19,5 +19,7 @@ def command(project: Project, name: str | None) -> None:
             for node in spec.nodes
         }
     apps = spec.apps.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    document = {"format": FORMAT, "name": spec.name, "cluster": cluster} | ({"apps": apps} if apps else {})
+    document = {"format": FORMAT, "name": spec.name}
+    document |= {"original_name": spec.original_name} if spec.original_name != spec.name else {}
+    document |= {"cluster": cluster} | ({"apps": apps} if apps else {})
     result(yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=120).rstrip())

@@ -5,6 +5,7 @@ import sys
 import click
 
 from kubestrata.base.errors import KubestrataError
+from kubestrata.cli import completion
 from kubestrata.cli.options import with_project
 from kubestrata.engine.machines import live_cluster, machine_named
 from kubestrata.engine.session import Session
@@ -13,8 +14,8 @@ from kubestrata.spec.project import Project
 
 
 @click.command("ssh", context_settings={"allow_interspersed_args": False})
-@click.argument("name")
-@click.argument("node")
+@click.argument("name", shell_complete=completion.clusters)
+@click.argument("node", shell_complete=completion.nodes)
 @click.argument("words", nargs=-1, metavar="[COMMAND]...")
 @with_project
 def command(project: Project, name: str, node: str, words: tuple[str, ...]) -> int:

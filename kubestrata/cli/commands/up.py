@@ -1,15 +1,22 @@
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from kubestrata.base.changes import outermost
 from kubestrata.base.channel import Orders
-from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError
-from kubestrata.cli.options import ask, name_argument, only_option, result, wants_colour, with_project, yes_option
-from kubestrata.engine.apps import require_passable, up_apps
-from kubestrata.engine.planning import Plan, layers, make_plan
+from kubestrata.base.selection import Selection
+from kubestrata.cli.options import (
+    ask,
+    name_argument,
+    only_option,
+    result,
+    selection_options,
+    wants_colour,
+    with_project,
+    yes_option,
+)
+from kubestrata.engine.applying import apply
+from kubestrata.engine.planning import Plan, make_plan
 from kubestrata.engine.plans.file import SavedPlan
 from kubestrata.engine.plans.review import Review
 from kubestrata.engine.session import Session
@@ -20,44 +27,39 @@ from kubestrata.spec.project import Project
 @click.command("up")
 @name_argument
 @only_option
+@selection_options
 @yes_option
 @click.option("--plan", "plan_file", type=Path, metavar="FILE", help="Apply a saved plan unasked, and nothing else.")
 @with_project
-def command(project: Project, name: str | None, only: Layer | None, yes: bool, plan_file: Path | None) -> None:
+def command(
+    project: Project, name: str | None, only: Layer | None, selection: Selection, yes: bool, plan_file: Path | None
+) -> None:
     """Show the plan, ask, and apply it: the cluster, then the apps."""
-    review = Review.open(SavedPlan.read(plan_file), project, name, only) if plan_file else None
-    session = review.session if review else Session.open(project, name)
-    approval = None
-    if review:
-        only, approval = review.saved.only, review.saved.approval
-        result(review.before_any_update().as_text(colour=wants_colour()))
-    elif not yes:
-        plan = _agreed(session, only)
-        approval = plan.approval
-    elif only is None and session.spec.has_kubernetes:
-        require_passable(session)
-    count, is_first = 0, True
-    for layer in layers(session, only):
-        if layer == "apps" and not review and not yes and plan.is_stopped:
-            approval = _agreed(session, layer).approval
-        again = True
-        while again:  # replacing a node takes two updates: it leaves, then it joins
-            if review and not is_first:
-                review.before_later_update(layer)
-            say(f"{session.spec.stack(layer)}:")
-            outcome = (
-                session.stack(layer).up(Orders(approval=approval)) if layer == "cluster" else up_apps(session, approval)
-            )
-            count += len(outermost(outcome.changes))
-            again, is_first = outcome.report.again, False
-            if again and approval:  # only the first of them can be previewed, but the plan has the steps of all
-                approval = replace(approval, open_stacks=[*approval.open_stacks, session.spec.stack(layer)])
-    result(f"{session.spec.name} is up: {count or 'no'} change{'' if count == 1 else 's'}.")
+    if plan_file:
+        if selection:
+            raise click.UsageError("a saved plan has its own --target and --keep-drift. Give them to `plan --out`.")
+        return result(apply_saved(Review.open(SavedPlan.read(plan_file), project, name, only)))
+    session = Session.open(project, name)
+
+    def agreed(only: Layer | None) -> Plan:
+        plan = make_plan(session, only, selection=selection)
+        result(plan.as_text(colour=wants_colour()))
+        if plan.changes and not yes and ask("Apply this? [y/N]").lower() not in ("y", "yes"):
+            raise KubestrataError("nothing was changed.")
+        return plan
+
+    plan = agreed(only) if selection or not yes else None
+    orders = Orders(approval=plan.approval if plan else None, selection=selection)
+    return result(_summary(session, apply(session, only, orders, plan, agree=agreed), plan))
 
 
-def _agreed(session: Session, only: Layer | None) -> Plan:
-    plan = make_plan(session, only)
+def apply_saved(review: Review) -> str:
+    saved, plan = review.saved, review.before_any_update()
     result(plan.as_text(colour=wants_colour()))
-    if plan.changes and ask("Apply this? [y/N]").lower() not in ("y", "yes"):
-        raise KubestrataError("nothing was changed.")
-    return plan
+    orders = Orders(approval=saved.approval, selection=saved.selection)
+    return _summary(review.session, apply(review.session, saved.only, orders, plan, review=review), plan)
+
+
+def _summary(session: Session, count: int, plan: Plan | None) -> str:
+    rest = f", and {len(plan.left_out)} left out" if plan and plan.left_out else ""
+    return f"{session.spec.name} is up: {count or 'no'} change{'' if count == 1 else 's'}{rest}."

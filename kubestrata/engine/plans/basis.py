@@ -17,6 +17,7 @@ from kubestrata.helm.charts import chart_digest, chart_path
 from kubestrata.hosts.surroundings import playbook_digest
 from kubestrata.kube.kubeconfig import existing_kubeconfig
 from kubestrata.lifecycle.declared import playbook_files
+from kubestrata.spec import sops
 from kubestrata.spec.load import LAYERS, Layer
 
 Basis = dict[str, str]
@@ -30,8 +31,12 @@ def sources(session: Session, layers: Collection[Layer], changed: Collection[str
     for layer in layers:
         keys = sorted(spec.secret_keys(layer))
         needs_secrets = keys or (layer == "cluster" and spec.cluster.kubeconfig)
-        secrets = session.stack(layer).secrets() if needs_secrets else Secrets(spec.name)
-        parts |= {f"the secret {key} of the {layer}": secrets.get(key) and secrets.digest(key) for key in keys}
+        secrets = session.stack(layer).secrets() if needs_secrets else spec.secrets()
+        values: dict[str, list[str | None]] = {}
+        for key in keys:  # a digest is slow, so all that is encrypted in one file shares one
+            name = spec.provided.origin(key) if sops.KEY.fullmatch(key) else f"the secret {key}"
+            values.setdefault(f"{name} of the {layer}", []).append(secrets.get(key))
+        parts |= {name: _slow_digest(spec.name, json.dumps(each)) for name, each in values.items()}
         parts |= dict(_cluster(session, secrets) if layer == "cluster" else _apps(session, secrets, changed))
         for file in getattr(spec, layer).python:
             parts[f"{file} or a module beside it"] = _texts((spec.root / file).parent, "*.py")

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from kubestrata.base.changes import Approval
 from kubestrata.base.channel import PlannedStep
 from kubestrata.base.errors import KubestrataError
+from kubestrata.base.selection import Selection
 from kubestrata.base.state import require_known_format
 from kubestrata.spec.load import Layer
 
@@ -26,6 +27,7 @@ class SavedPlan(BaseModel):
     version: str
     cluster: str
     only: Layer | None
+    selection: Selection
     what_if: bool
     """Whether the plan was made with --set."""
     approval: Approval

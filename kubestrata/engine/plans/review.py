@@ -7,6 +7,7 @@ from kubestrata import __version__
 from kubestrata.base.channel import PlannedStep
 from kubestrata.base.data import abridged
 from kubestrata.base.errors import Refused
+from kubestrata.base.selection import EVERYTHING, Selection
 from kubestrata.engine.planning import Plan, layers, make_plan
 from kubestrata.engine.plans import basis
 from kubestrata.engine.plans.file import SavedPlan
@@ -17,15 +18,16 @@ from kubestrata.spec.project import Project
 _SHOWN = 20
 
 
-def save_plan(session: Session, only: Layer | None) -> tuple[Plan, SavedPlan]:
+def save_plan(session: Session, only: Layer | None, selection: Selection = EVERYTHING) -> tuple[Plan, SavedPlan]:
     wanted = layers(session, only)
     # Digest before the preview, so that a change during the preview fails the check instead of passing unseen.
     states, before = basis.states(session, wanted), basis.sources(session, wanted, ())
-    plan = make_plan(session, only, digest_python=True)
+    plan = make_plan(session, only, digest_python=True, selection=selection)
     return plan, SavedPlan(
         version=__version__,
         cluster=session.spec.name,
         only=only,
+        selection=selection,
         what_if=bool(session.settings),
         approval=plan.approval,
         charts=(charts := [change.address for change in plan.changes if change.address.startswith("release/")]),
@@ -63,7 +65,7 @@ class Review:
         saved, session = self.saved, self.session
         states = basis.states(session, layers(session, saved.only))
         self._refuse([*self._edits(), *differences(saved.states, states)])
-        plan = make_plan(session, saved.only, digest_python=True)
+        plan = make_plan(session, saved.only, digest_python=True, selection=saved.selection)
         python = basis.python_values(saved.cluster, plan.python_values)
         self._refuse([*differences(saved.python, python), *surplus(saved, plan)])
         return plan
@@ -73,7 +75,8 @@ class Review:
         outcome = "The updates before this one were applied."
         self._refuse(list(self._edits()), outcome)
         if layer == "apps" and self.session.spec.apps.python:  # the program does not know what that changes
-            self._refuse(list(self.saved.approval.surplus(make_plan(self.session, layer).changes)), outcome)
+            plan = make_plan(self.session, layer, selection=self.saved.selection)
+            self._refuse(list(self.saved.approval.surplus(plan.changes)), outcome)
 
     def _edits(self) -> Iterator[str]:
         saved = self.saved

@@ -7,6 +7,7 @@ from typing import Any
 
 from kubestrata.backend import copies, locks
 from kubestrata.backend.environment import project_settings
+from kubestrata.backend.renaming import renamed
 from kubestrata.backend.stored import StateMissing
 from kubestrata.backups.archive import Backup
 from kubestrata.base.console import say
@@ -49,8 +50,13 @@ class Case:
 
 
 def backed_up_state(session: Session, backup: Backup, layer: Layer) -> dict[str, Any] | None:
-    text = backup.files.get(f"state/{session.spec.stack(layer)}.json")
-    return dict(json.loads(text)) if text else None
+    original = session.spec.original_name
+    text = backup.files.get(f"state/{original}-{layer}.json")
+    return renamed(json.loads(text), original, session.spec.name) if text else None
+
+
+def backed_up_settings(session: Session, backup: Backup, layer: Layer) -> bytes | None:
+    return backup.files.get(f"settings/Pulumi.{session.spec.original_name}-{layer}.yaml")
 
 
 def examine(session: Session, backup: Backup) -> Case:
@@ -106,7 +112,7 @@ def _require_named_alike(session: Session, backup: Backup) -> None:
     project, name, about = project_settings(session.project)["name"], session.spec.name, backup.about
     if session.spec.cluster.kubeconfig or not session.spec.has_kubernetes:
         raise KubestrataError(f"restore is for clusters that kubestrata installs, and {name} is not one.")
-    if about and (about.project, about.cluster) != (str(project), name):
+    if about and (about.project, about.cluster) != (str(project), session.spec.original_name):
         raise Refused(
             f"this is a backup of another cluster: {about.cluster} of the project {about.project}, not {name} of "
             f"{project}. Use one of this cluster."
@@ -141,7 +147,8 @@ def _secrets(session: Session, backup: Backup, *, is_stored: bool) -> Secrets:
     stack = session.stack("cluster")
     if is_stored:
         return stack.secrets()
-    return stack.saved.secrets_without_state(backup.files.get(f"settings/{stack.settings_file.name}"))
+    settings = backed_up_settings(session, backup, "cluster")
+    return session.spec.secrets(stack.saved.secrets_without_state(settings))
 
 
 def _require_this_machine(name: str, state: ClusterState, declared: ClusterState) -> None:

@@ -14,7 +14,7 @@ from kubestrata.backups.stores import deliver
 from kubestrata.base.console import say, status
 from kubestrata.base.errors import KubestrataError, Refused
 from kubestrata.base.state import Snapshot, drop_resources, name_of
-from kubestrata.engine.restore.case import Case, backed_up_state
+from kubestrata.engine.restore.case import Case, backed_up_settings, backed_up_state
 from kubestrata.engine.stack import Stack
 from kubestrata.lifecycle import restoration
 from kubestrata.lifecycle.declared import declared_options
@@ -97,14 +97,13 @@ class Work:
         answering = [each for each in case.before.members if not case.sights[each.name].silence]
         try:
             stacks = stack_files(live, session.stack("cluster").saved.variables)
-            stacks |= {
-                f"state/{self._name(x)}.json": case.backup.files[f"state/{self._name(x)}.json"] for x in case.missing
-            }
+            names = (f"state/{session.spec.original_name}-{layer}.json" for layer in case.missing)
+            stacks |= {name: case.backup.files[name] for name in names}
             passphrase = passphrases.for_writing(session.project, may_generate=True)
             taken = Taker(live, case.before, answering, stacks, passphrase, source, case.backup.under("keys")).take()
             assert taken.about
-            name = f"{session.spec.name}-{taken.about.taken:{STAMP}}-before-restore.zip"
-            deliver(folder := local_folder(session.project, session.spec.name), name, taken.file)
+            name = f"{session.spec.original_name}-{taken.about.taken:{STAMP}}-before-restore.zip"
+            deliver(folder := local_folder(session.project, session.spec.original_name), name, taken.file)
         except KubestrataError as error:
             if due.source == "survivor" or (due.lost and not case.backup.about):
                 raise
@@ -117,7 +116,7 @@ class Work:
     @property
     def _saved_file(self) -> Path | None:
         session = self.case.session
-        file = local_folder(session.project, session.spec.name).path / self.due.saved
+        file = local_folder(session.project, session.spec.original_name).path / self.due.saved
         return file if file.is_file() else None
 
     def _begin(self) -> None:
@@ -143,7 +142,7 @@ class Work:
     def _stack(self, layer: Layer, *, is_lost: bool) -> Stack:
         stack = self.case.session.stack(layer)
         if is_lost:
-            stack.saved.create_again(self.case.backup.files.get(f"settings/{stack.settings_file.name}"))
+            stack.saved.create_again(backed_up_settings(self.case.session, self.case.backup, layer))
         return stack
 
     def _take_apps_state(self) -> None:
@@ -161,7 +160,7 @@ class Work:
             put(archive.read(file, passphrases.for_reading(case.session.project)))
         else:
             raise KubestrataError(
-                f"this restore saved the surviving data as .kubestrata/{case.session.spec.name}/backups/"
+                f"this restore saved the surviving data as .kubestrata/{case.session.spec.original_name}/backups/"
                 f"{self.due.saved}, which is not here. Put it there, or any other backup under that name."
             )
         old = backed_up_state(case.session, case.backup, "apps") if is_rollback and "apps" not in case.missing else None

@@ -1,6 +1,5 @@
 """Turns the entries of `apps.manifests` into Kubernetes objects."""
 
-import glob
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -9,31 +8,34 @@ from typing import Any
 
 from kubestrata.base.data import Object
 from kubestrata.base.errors import Fault, KeyPath, SpecError
-from kubestrata.spec import reader
+from kubestrata.spec import reader, sops
 from kubestrata.spec.apps import Manifest, read_object
+from kubestrata.spec.declare import kustomize
 from kubestrata.spec.declare.kinds import CLUSTER_SCOPED, NEED_PODS, is_built_in
 from kubestrata.spec.declare.model import CRD, SYSTEM_NAMESPACES, Declared, Item, address_of, group_of
-from kubestrata.spec.documents import is_file
+from kubestrata.spec.documents import files_of
+from kubestrata.spec.reader import Located
 from kubestrata.spec.strings import Scope
 from kubestrata.spec.text import read_text
 
 # The server sets these metadata fields. They appear in `kubectl get -o yaml`, but a client must not set them.
 _SERVER_FIELDS = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid")
+_ROOT, _KUSTOMIZE = "Paths start at the project's root.", "Name its folder under kustomize."
 
 
 def declare_manifests(declared: Declared, entries: Mapping[str, Manifest], root: Path, scope: Scope) -> None:
     found: list[tuple[Item, Manifest]] = []
     for title, entry in entries.items():
         key = ("apps", "manifests", title)
-        if not (entry.objects or entry.files or entry.patches):
-            declared.fault(key, "holds nothing. Add objects, files or patches.")
+        if not (entry.objects or entry.files or entry.kustomize or entry.patches):
+            declared.fault(key, "holds nothing. Add objects, files, kustomize or patches.")
         for place, data in _documents(declared, key, entry, root, scope):
             patch = place.key[3] == "patches"
             for body in _unlisted(data):
                 if problem := object_problem(body, patch=patch):
                     declared.faults.append(replace(place, message=problem, key=() if place.file else place.key))
                 else:
-                    where = f"{place.file}:{place.line}" if place.file else ""
+                    where = f"{place.file}:{place.line}" if place.line else place.file
                     found.append((Item(_cleaned(body), place.key, patch, place=where), entry))
     scopes = {defined_kind(item.body): item.body["spec"].get("scope") for item, _ in found if is_definition(item)}
     for item, entry in found:
@@ -57,19 +59,41 @@ def _documents(
     seen: set[Path] = set()
     for index, pattern in enumerate(entry.files):
         place = (*key, "files", index)
-        matches = [pattern] if is_file(root / pattern) else glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207 - Path.glob refuses absolute patterns
-        if not (files := sorted(file for file in matches if is_file(root / file))):
-            declared.fault(place, f"{pattern} matches no file. Paths start at the project's root.")
+        if not (files := files_of(root, pattern)):
+            declared.fault(
+                place, f"{pattern} matches no file. {_KUSTOMIZE if kustomize.is_one(root, pattern) else _ROOT}"
+            )
         for file in (file for file in files if root / file not in seen):
             seen.add(root / file)
             try:
                 if not read_text(root, file):  # a failed export leaves it empty, which would delete its objects
                     declared.fault(place, f"{file} is empty. Restore it, or delete it if its objects should go.")
-                for document in reader.read_all(root, file):
-                    data = scope.substitute(document, declared.faults).plain()
-                    yield Fault(place, "", file, document.line), read_object(data)
+                if Path(file).name in kustomize.FILES:
+                    declared.fault(place, f"{file} is no object. {_KUSTOMIZE}")
+                    continue
+                for number, document in enumerate(reader.read_all(root, file)):
+                    yield Fault(place, "", file, document.line), _object(document, number, scope, declared.faults)
             except SpecError as error:
                 declared.faults += error.faults
+    for index, folder in enumerate(entry.kustomize):
+        try:
+            for document in kustomize.built(root, folder, (place := (*key, "kustomize", index)), scope):
+                yield Fault(place, "", folder), read_object(scope.substitute(document, declared.faults).plain())
+        except SpecError as error:
+            declared.faults += error.faults
+
+
+def _object(document: Located, number: int, scope: Scope, faults: list[Fault]) -> Any:
+    if sops.is_encrypted(document):
+        body = document.plain()
+        if str(body.get("kind")).startswith("Sops"):  # an operator in the cluster decrypts it
+            return read_object(body)
+        if sops.CIPHER in str([body.get(key) for key in ("apiVersion", "kind", "metadata")]):
+            problem = "has its name encrypted. Encrypt it with --encrypted-regex '^(data|stringData)$'."
+            raise SpecError([Fault((), problem, document.file, document.line)])
+        is_text = body.get("kind") in ("Secret", "ConfigMap")
+        document = sops.with_references(document, number, scope.sealed, typed=not is_text)
+    return read_object(scope.substitute(document, faults).plain())
 
 
 def _unlisted(data: Any) -> list[Any]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kubestrata.base.data import Object
 from kubestrata.base.errors import Fault, KeyPath, SpecError
+from kubestrata.spec import sops
 from kubestrata.spec.apps import Release, ServiceAccount
 from kubestrata.spec.base import nearest
 from kubestrata.spec.declare.catalog import Catalog
@@ -80,6 +81,11 @@ def _problems(release: HelmRelease, own: Release, root: Path) -> Iterator[tuple[
         return
     for field in own.model_fields_set.intersection(_REMOTE_KEYS):
         yield field, "has no effect on a chart in a local folder. Remove it."
+    if is_file(defaults := root / release.chart / "values.yaml") and sops.CIPHER.encode() in defaults.read_bytes():
+        yield (
+            "chart",
+            "has values that SOPS has encrypted, and Helm would use them as they are. Move them to values_files.",
+        )
     packed = release.chart.endswith(".tgz")
     if not is_file(root / release.chart if packed else root / release.chart / "Chart.yaml"):
         yield (

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kubestrata.base.errors import Fault, SpecError
+from kubestrata.base.selection import matches
 from kubestrata.spec.apps import Apps
 from kubestrata.spec.base import nearest
 from kubestrata.spec.declare.access import declare_access, role
@@ -71,6 +72,10 @@ def check_apps(apps: Apps, root: Path, declared: Declared) -> Iterator[Fault]:
         if address not in known and not declared.faults:
             hint = nearest(address, known) or " Declare it, or remove this entry."
             yield Fault(("apps", "adopt", index), f"{address} is not declared.{hint}")
+    for index, pattern in enumerate(apps.forget):
+        if declares := sorted(address for address in known if matches(pattern, address)):
+            problem = f"{declares[0]} is still declared. Take it out of the file, and it stays running."
+            yield Fault(("apps", "forget", index), problem)
     for index, address in enumerate(apps.allow_delete):
         if "*" in address or address in apps.protect:
             problem = (

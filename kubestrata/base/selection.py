@@ -1,0 +1,31 @@
+"""Patterns of addresses, and the part of a change set that `--target` and `--keep-drift` choose."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+
+
+@cache
+def pattern_of(text: str, tail: str = "") -> re.Pattern[str]:
+    return re.compile(".*".join(map(re.escape, text.split("*"))) + tail, re.DOTALL)
+
+
+def matches(pattern: str, address: str) -> bool:
+    return bool(pattern_of(pattern).fullmatch(address))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """It is false if it chooses everything."""
+
+    targets: tuple[str, ...] = ()
+    keep_drift: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.targets) or self.keep_drift
+
+    def aims_at(self, *addresses: str | None) -> bool:
+        return not self.targets or any(each and matches(target, each) for target in self.targets for each in addresses)
+
+
+EVERYTHING = Selection()
