@@ -18,7 +18,7 @@ from kubestrata.stacks.extensions import run_extensions
 def build(ctx: Context) -> None:
     orders = cli_orders(is_preview=ctx.is_preview)
     published, sandbox = _cluster(ctx)
-    if not to_cli():
+    if not to_cli() or not ctx.saved:  # otherwise the command has looked
         require_file_agrees(ctx.spec, None, published, lambda: AppsRecord.read(ctx.saved).cluster)
     ctx.kubeconfig = pulumi.Output.secret(orders.kubeconfig or published)
     apps = Apps(None, AppsArgs(file=ctx.spec, kubeconfig=ctx.kubeconfig, sandbox=sandbox))

@@ -6,7 +6,6 @@ from kubestrata.apps.identity import require_file_agrees
 from kubestrata.apps.record import AppsRecord
 from kubestrata.base.channel import ProgramReport, cli_orders, tell_cli
 from kubestrata.base.errors import Refused
-from kubestrata.components import Cluster, ClusterArgs, Machines, MachinesArgs
 from kubestrata.components.place import Place
 from kubestrata.components.state import saved_state_if_any
 from kubestrata.drift.nodes import observe_certificates
@@ -40,6 +39,8 @@ def extend(ctx: Context) -> None:
 
 
 def _install(ctx: Context) -> None:
+    from kubestrata.components import Cluster, ClusterArgs, Machines, MachinesArgs  # slow to import
+
     machines = Machines(None, MachinesArgs(file=ctx.spec))
     cluster = Cluster(None, ClusterArgs(file=ctx.spec, machines=machines)) if machines.has_roles else None
     ctx.provider, ctx.resources = machines.provider, machines.resources

@@ -9,10 +9,11 @@ from kubestrata.base.data import Object
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.waiting import attempts
 from kubestrata.kube.live import LiveObjects, Served
+from kubestrata.kube.reading import Reader
 from kubestrata.spec.apps import QUESTION, Access
 from kubestrata.spec.base import nearest
 from kubestrata.spec.declare.access import subjects
-from kubestrata.spec.declare.model import RBAC, present
+from kubestrata.spec.declare.model import RBAC, address_of, make, present
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 _SETTLE = 5  # seconds that the authorizer's cache and aggregated roles may lag
@@ -36,20 +37,22 @@ class Answer(NamedTuple):
 def broken_promises(live: LiveObjects, access: Mapping[str, Access]) -> list[str]:
     for _ in attempts(_SETTLE, 0.5):
         kinds = cache(lambda: list(live.all_kinds(skip_failing=True)))
-        roles = cache(live.kube.get)
+        (roles := Reader(live)).require([role for entry in access.values() for role in _roles(entry)])
         broken = {name: found for name, entry in access.items() if (found := list(_check(live, kinds, roles, entry)))}
         if not (access := {name: access[name] for name in broken}):
             break
     return [f"apps.access.{name}: {problem}" for name, problems in broken.items() for problem in problems]
 
 
-def _check(
-    live: LiveObjects, kinds: Callable[[], list[Served]], get: Callable[[str], Object | None], entry: Access
-) -> Iterator[str]:
-    paths = [f"namespaces/{namespace}/roles/{entry.role}" for namespace in entry.namespaces if entry.role]
-    for path in paths or [f"clusterroles/{entry.cluster_role}"]:
-        if get(f"/apis/{RBAC}/v1/{path}") is None:
-            yield f"the cluster has no {path}, so this entry grants nothing. Declare the role, or correct its name."
+def _roles(entry: Access) -> list[Object]:
+    if entry.role:
+        return [make(f"{RBAC}/v1", "Role", entry.role, namespace) for namespace in entry.namespaces]
+    return [make(f"{RBAC}/v1", "ClusterRole", str(entry.cluster_role))]
+
+
+def _check(live: LiveObjects, kinds: Callable[[], list[Served]], roles: Reader, entry: Access) -> Iterator[str]:
+    for address in (address_of(role) for role in _roles(entry) if not roles.get(role)):
+        yield f"the cluster has no {address}, so this entry grants nothing. Declare the role, or correct its name."
     for question, expected in _questions(entry):
         try:
             requests = _requests(question, entry, kinds())

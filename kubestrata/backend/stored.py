@@ -8,18 +8,28 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from kubestrata.backend import copies
-from kubestrata.backend.environment import BACKEND, PASSPHRASE_FILE, backend_folder, passphrase_file, project_settings
+from kubestrata.backend.environment import (
+    BACKEND,
+    PASSPHRASE_FILE,
+    backend_folder,
+    environment,
+    passphrase_file,
+    project_settings,
+)
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.secrets import in_namespace
 from kubestrata.base.state import Snapshot
 from kubestrata.spec import reader
 from kubestrata.spec.project import Project
+
+_AHEAD: dict[Path, Future[str]] = {}
 
 
 class NoSuchStack(KubestrataError):
@@ -56,7 +66,9 @@ class StoredStack:
         return Snapshot.of(deployment)
 
     def exported(self, decrypted: bool) -> dict[str, Any]:
-        return dict(json.loads(self.pulumi("stack", "export", *["--show-secrets"] * decrypted))["deployment"] or {})
+        ahead = _AHEAD.pop(self.settings_file, None) if decrypted else None
+        text = ahead.result() if ahead else self.pulumi("stack", "export", *["--show-secrets"] * decrypted)
+        return dict(json.loads(text)["deployment"] or {})
 
     @property
     def is_in_no_file(self) -> bool:
@@ -215,6 +227,16 @@ class _Stored(Mapping[str, str]):
 
     def __len__(self) -> int:
         return len(self._values)
+
+
+def read_ahead(project: Project, name: str | None) -> None:
+    """Starts to decrypt the cluster stack's state, which takes as long as the imports of a command that needs it."""
+    with contextlib.suppress(KubestrataError):  # the command says it, in its turn
+        if (project.root / f"Pulumi.{(stack := f'{project.choose(name)}-cluster')}.yaml").exists():
+            state = StoredStack(project, stack, environment(project, ()))
+            _AHEAD[state.settings_file] = ThreadPoolExecutor(1).submit(
+                state.pulumi, "stack", "export", "--show-secrets"
+            )
 
 
 def executable(variables: Mapping[str, str]) -> str:

@@ -23,14 +23,16 @@ def guarded_folder() -> Iterator[Path]:
     """A private folder. Processes that have its path in `RUN_VARIABLE` end if this one is killed or interrupted."""
     folder = tempfile.mkdtemp(prefix="kubestrata-")
     null = subprocess.DEVNULL
-    argv = [sys.executable, "-P", "-m", __name__, folder]
+    # A shell waits, and only a run that has not finished takes the start of another Python.
+    argv = ["/bin/sh", "-c", 'read -r _ || exec "$@"', "guardian", sys.executable, "-P", "-m", __name__, folder]
     # Runs nest. An outer guardian must not end this one, which alone knows the inner run's processes.
     env = {name: value for name, value in os.environ.items() if name != RUN_VARIABLE}
     with subprocess.Popen(
         argv, stdin=subprocess.PIPE, stdout=null, stderr=null, env=env, start_new_session=True
     ) as guardian:
         yield Path(folder)
-        guardian.communicate(b"finished")
+        _remove(folder)
+        guardian.communicate(b"finished\n")
 
 
 def control_sockets(folder: Path) -> Path:
@@ -45,21 +47,26 @@ def _members(folder: str) -> Iterator[psutil.Process]:
                 yield process
 
 
-def _watch(folder: str) -> None:
-    if not sys.stdin.read():
-        for _ in range(10):  # a process may fork while the others are being ended
-            processes = list(_members(folder))
-            if not processes:
-                break
-            for process in processes:
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
-            psutil.wait_procs(processes, timeout=0.2)
+def _end_members(folder: str) -> None:
+    for _ in range(10):  # a process may fork while the others are being ended
+        processes = list(_members(folder))
+        if not processes:
+            break
+        for process in processes:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        psutil.wait_procs(processes, timeout=0.2)
+
+
+def _remove(folder: str) -> None:
     for socket in (place := sockets.place(Path(folder, _SOCKETS))).glob("*"):
-        subprocess.run(["ssh", "-S", str(socket), "-O", "exit", "unused"], check=False)
+        subprocess.run(
+            ["ssh", "-S", str(socket), "-O", "exit", "unused"], stdin=subprocess.DEVNULL, capture_output=True
+        )
     shutil.rmtree(place, ignore_errors=True)
     shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":
-    _watch(sys.argv[1])
+    _end_members(sys.argv[1])
+    _remove(sys.argv[1])

@@ -6,12 +6,14 @@ from typing import Any
 
 import pulumi
 from pulumi._types import input_type_types
-from pulumi.runtime import config, rpc
-from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, plugin_pb2, provider_pb2, provider_pb2_grpc
+from pulumi.runtime import config, rpc, settings
+from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, plugin_pb2, provider_pb2, provider_pb2_grpc, resource_pb2
 from pulumi.runtime.sync_await import _sync_await
 
 __all__ = ["engine_pb2", "engine_pb2_grpc", "input_type_types", "plugin_pb2", "provider_pb2", "provider_pb2_grpc"]
 UNKNOWN = pulumi.output.UNKNOWN
+_READ_STATE = "pulumi:pulumi:readStackResourceOutputs"
+_PENDING: list[object] = []
 
 
 def value_of(output: pulumi.Output[Any]) -> Any:
@@ -35,8 +37,16 @@ def configuration() -> dict[str, Any]:
 
 def saved_resources(stack: str) -> dict[str, Any]:
     """The type and outputs of a stack's resources, by URN. The engine has this function, and the SDK no wrapper."""
-    answer: Any = pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", {"stackName": stack}).value
+    answer: Any = pulumi.runtime.invoke(_READ_STATE, {"stackName": stack}).value
     return answer.get("outputs") or {}
+
+
+def unlock_ahead(stack: str) -> None:
+    """Has the engine read a stack, and so derive its key from the passphrase, while the program is still importing."""
+    if monitor := settings.get_monitor():
+        request = resource_pb2.ResourceInvokeRequest(tok=_READ_STATE)
+        request.args.update({"stackName": stack})
+        _PENDING.append(monitor.Invoke.future(request))  # a call that nothing refers to is cancelled
 
 
 async def serialized(inputs: dict[str, Any]) -> bytes:

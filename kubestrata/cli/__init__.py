@@ -1,6 +1,5 @@
 """The `kubestrata` command."""
 
-import gc
 import importlib
 import sys
 from pathlib import Path
@@ -54,5 +53,4 @@ def main() -> None:
         say(f"error: {error.filename}: {error.strerror}.")
         code = 1
     status()
-    gc.freeze()  # or the interpreter collects once more as it ends
     sys.exit(code)

@@ -16,6 +16,7 @@ from kubestrata.base.selection import Selection
 from kubestrata.cli import completion
 from kubestrata.spec.project import Project
 
+FORMATS = ("text", "json", "markdown")
 name_argument = click.argument("name", required=False, shell_complete=completion.clusters)
 only_option = click.option("--only", type=click.Choice(["cluster", "apps"]), help="Just this stack.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")

@@ -1,7 +1,6 @@
 """Carries out an `up`: the cluster stack, then the apps."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from kubestrata.base.changes import outermost
@@ -28,7 +27,7 @@ def apply(
     """Returns the number of changes. `agree` asks about the apps of a sandbox that the `plan` found stopped."""
     wanted = [layer for layer in layers(session, only) if not plan or layer in plan.spared]
     count, is_first = 0, True
-    with session.reading_once(), ThreadPoolExecutor(1) as pool:
+    with session.reading_once():
 
         def before_the_cluster() -> None:
             if "apps" not in wanted or not is_first:
@@ -36,7 +35,7 @@ def apply(
             if not plan:
                 require_passable(session)
             session.stack("cluster").create_if_new()
-            pool.submit(session.stack("apps").create_if_new)  # if that fails, the apps' turn says why
+            session.stack("apps").create_ahead()
 
         def update(layer: Layer) -> Outcome:
             spared = plan.spared.get(layer, []) if plan else []

@@ -137,7 +137,14 @@ def require_passable(session: Session) -> None:
 
 def up_apps(session: Session, orders: Orders, spared: Sequence[str] = ()) -> Outcome:
     """`spared` are the URNs that the plan left out."""
-    saved, kubeconfig, stack = _states(session)[0], session.kubeconfig(), _masked(session)
+    stack = _masked(session)
+    if (
+        not stack.snapshot()
+        and not orders.selection
+        and "kubeconfig" in session.stack("cluster").snapshot().stack_outputs
+    ):
+        return _update(session, orders, Snapshot(), [])
+    saved, kubeconfig = _states(session)[0], session.kubeconfig()
     with Kube(kubeconfig, directory=session.project.root) as kube:
         live, flags = LiveObjects(kube), own_python.excluding(*spared)
         if has_moved(session.spec, AppsRecord.read(saved).cluster, live):
@@ -151,13 +158,25 @@ def up_apps(session: Session, orders: Orders, spared: Sequence[str] = ()) -> Out
                 return _with_nothing_to_write(due.update)
             orders, skipping = _skipping(due, orders)
             flags += skipping
-        variables, pace = _pace(session, saved)
-        outcome = stack.up(orders, variables, *flags, *pace)
-        if outcome.report.passed_over:
-            raise KubestrataError(
-                f"the engine saw nothing to do for {listed(outcome.report.passed_over)}. See `kubestrata plan`."
-            )
-        if outcome.report.verify_access:
+    return _update(session, orders, saved, flags)
+
+
+def _update(session: Session, orders: Orders, saved: Snapshot, flags: list[str]) -> Outcome:
+    # The engine rewrites the whole state after each step, which a large stack skips. Our objects carry our mark, so
+    # they are found again after a killed run. Objects from the user's Python may carry no mark, and what a patch
+    # overwrote is known to the state alone.
+    objects, stack = session.spec.declared.objects.values(), session.stack("apps")
+    is_large = len(objects) > _CHECKPOINTED and not session.spec.apps.python
+    if is_large and all(item.address in saved for item in objects if item.patch):
+        outcome = stack.up(orders, {"PULUMI_SKIP_CHECKPOINTS": "true"}, *flags, f"--parallel={_AT_ONCE}")
+    else:
+        outcome = stack.up(orders, {}, *flags)
+    if outcome.report.passed_over:
+        raise KubestrataError(
+            f"the engine saw nothing to do for {listed(outcome.report.passed_over)}. See `kubestrata plan`."
+        )
+    if outcome.report.verify_access:
+        with Kube(session.kubeconfig(), directory=session.project.root) as kube:
             _require_promises(session.spec, LiveObjects(kube))
     return outcome
 
@@ -175,19 +194,6 @@ def _with_nothing_to_write(update: AppsUpdate) -> Outcome:
 def _require_promises(spec: Spec, live: LiveObjects) -> None:
     if broken := broken_promises(live, spec.apps.access):
         raise KubestrataError("\n".join(broken))
-
-
-def _pace(session: Session, saved: Snapshot) -> tuple[dict[str, str], list[str]]:
-    """The engine rewrites the whole state after each step, which a large stack skips.
-
-    Our objects carry our mark, so they are found again after a killed run. Objects from the user's Python may carry no
-    mark, and what a patch overwrote is known to the state alone.
-    """
-    objects = session.spec.declared.objects.values()
-    is_large = len(objects) > _CHECKPOINTED and not session.spec.apps.python
-    if is_large and all(item.address in saved for item in objects if item.patch):
-        return {"PULUMI_SKIP_CHECKPOINTS": "true"}, [f"--parallel={_AT_ONCE}"]
-    return {}, []
 
 
 def destroy_apps(session: Session, *, cluster_goes_too: bool) -> Outcome:

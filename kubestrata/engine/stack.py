@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,10 @@ class Stack:
         with self._lock:
             if not self.settings_file.exists() and (self.saved.is_in_no_file or not self.exists):
                 self._create()
+
+    def create_ahead(self) -> None:
+        """In the background. If that fails, the stack's first run tries again and says why."""
+        ThreadPoolExecutor(1).submit(self.create_if_new)
 
     def preview(self, orders: Orders, *flags: str, refresh: bool = True) -> Outcome:
         return self._run(["preview", f"--refresh={str(refresh).lower()}", *flags], orders, {})

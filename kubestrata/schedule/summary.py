@@ -12,7 +12,6 @@ from kubestrata.drift.wording import code
 from kubestrata.engine.planning import Plan
 from kubestrata.schedule.results import Results
 
-FORMATS = ("text", "json", "markdown")
 _SUMMARY_LIMIT = 1_000_000  # GitHub drops a job's summary that is longer than 1 MiB
 _COMMENT_LIMIT = 60_000  # and refuses a comment of more than 65,536 characters
 _LINES = 100  # of one change

@@ -19,6 +19,8 @@ PARTS = {
     "pulumi.runtime.proto.provider_pb2:CheckResponse": None,
     "pulumi.runtime.proto.provider_pb2_grpc:ResourceProviderServicer": None,
     "pulumi.runtime.rpc:serialize_properties": ["inputs", "property_deps"],
+    "pulumi.runtime.proto.resource_pb2:ResourceInvokeRequest": None,
+    "pulumi.runtime.settings:get_monitor": [],
     "pulumi.runtime.sync_await:_sync_await": ["awaitable"],
     "pulumi.runtime:invoke": ["tok", "props"],
 }

@@ -3,7 +3,7 @@ import click
 from kubestrata.backend.environment import project_settings
 from kubestrata.base.console import say
 from kubestrata.base.errors import KubestrataError
-from kubestrata.cli.options import name_argument, result, with_project
+from kubestrata.cli.options import FORMATS, name_argument, result, with_project
 from kubestrata.schedule import summary
 from kubestrata.schedule.actions import require_shared_state
 from kubestrata.schedule.alerts import Alerts
@@ -15,7 +15,7 @@ from kubestrata.spec.project import Project
 
 @click.command("check")
 @name_argument
-@click.option("--format", "form", type=click.Choice(summary.FORMATS), default="text", help="How to print it.")
+@click.option("--format", "form", type=click.Choice(FORMATS), default="text", help="How to print it.")
 @click.option("--github", is_flag=True, help="Keep one issue open in GITHUB_REPOSITORY while anything is wrong.")
 @click.option("--no-preview", is_flag=True, help="Look for drift only, and not for edits that wait for `up`.")
 @with_project

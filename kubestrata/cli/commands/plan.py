@@ -1,21 +1,15 @@
-import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from kubestrata.base.console import say
-from kubestrata.base.errors import KubestrataError
+from kubestrata.backend.stored import read_ahead
 from kubestrata.base.selection import Selection
-from kubestrata.cli.options import name_argument, only_option, result, selection_options, wants_colour, with_project
-from kubestrata.engine.planning import make_plan
-from kubestrata.engine.plans.file import require_room
-from kubestrata.engine.plans.review import save_plan
-from kubestrata.engine.session import Session
-from kubestrata.schedule.actions import require_shared_state
-from kubestrata.schedule.results import Results, preview
-from kubestrata.schedule.summary import FORMATS, render
-from kubestrata.spec.load import Layer
+from kubestrata.cli.options import FORMATS, name_argument, only_option, selection_options, with_project
 from kubestrata.spec.project import Project
+
+if TYPE_CHECKING:
+    from kubestrata.spec.load import Layer
 
 
 @click.command("plan")
@@ -33,7 +27,7 @@ from kubestrata.spec.project import Project
 def command(
     project: Project,
     name: str | None,
-    only: Layer | None,
+    only: "Layer | None",
     selection: Selection,
     detailed_exitcode: bool,
     as_json: bool,
@@ -47,37 +41,15 @@ def command(
     if as_json and form not in (None, "json"):
         raise click.UsageError(f"give either --json or --format {form}.")
     form = "json" if as_json else form or "text"
+    if every and (name or settings or out or selection):
+        raise click.UsageError("NAME, --set, --out, --target and --keep-drift are for one cluster. Leave --all out.")
+    if not every:
+        read_ahead(project, name)
+    from kubestrata.cli.planning import plan_all, plan_one
+    from kubestrata.engine.session import Session
+
     if every:
-        if name or settings or out or selection:
-            raise click.UsageError(
-                "NAME, --set, --out, --target and --keep-drift are for one cluster. Leave them out, or --all."
-            )
-        results = _preview_all(project, only)
-        result(render(results, form, full=full, colour=wants_colour()))
-        return results.exit_code if detailed_exitcode or results.errors else 0
-    if out:
-        require_room(out)
-    session = Session.open(project, name, settings)
-    plan, saved = save_plan(session, only, selection) if out else (make_plan(session, only, selection=selection), None)
-    if form == "markdown":
-        result(render(Results(plans={session.spec.name: plan}), form))
+        code = plan_all(project, only, form, full=full)
     else:
-        result(
-            json.dumps(plan.as_json(), indent=2) if form == "json" else plan.as_text(full=full, colour=wants_colour())
-        )
-    if out and saved:
-        saved.write(out)
-        say(
-            f"warning: `up` will refuse {out}: --set is for previews."
-            if settings
-            else f"Next: kubestrata up --plan {out}"
-        )
-    return 2 if detailed_exitcode and plan.changes else 0
-
-
-def _preview_all(project: Project, only: Layer | None) -> Results:
-    try:
-        require_shared_state(project)
-        return preview(project, project.cluster_names or [project.choose(None)], only)
-    except KubestrataError as error:
-        return Results(failures=[(project.root.name, str(error))])
+        code = plan_one(Session.open(project, name, settings), only, selection, form, out, full=full)
+    return code if detailed_exitcode or code == 1 else 0

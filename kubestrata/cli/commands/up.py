@@ -1,27 +1,15 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from kubestrata.base.channel import Orders
-from kubestrata.base.errors import KubestrataError
+from kubestrata.backend.stored import read_ahead
 from kubestrata.base.selection import Selection
-from kubestrata.cli.options import (
-    ask,
-    name_argument,
-    only_option,
-    result,
-    selection_options,
-    wants_colour,
-    with_project,
-    yes_option,
-)
-from kubestrata.engine.applying import apply
-from kubestrata.engine.planning import Plan, make_plan
-from kubestrata.engine.plans.file import SavedPlan
-from kubestrata.engine.plans.review import Review
-from kubestrata.engine.session import Session
-from kubestrata.spec.load import Layer
+from kubestrata.cli.options import name_argument, only_option, result, selection_options, with_project, yes_option
 from kubestrata.spec.project import Project
+
+if TYPE_CHECKING:
+    from kubestrata.spec.load import Layer
 
 
 @click.command("up")
@@ -32,34 +20,24 @@ from kubestrata.spec.project import Project
 @click.option("--plan", "plan_file", type=Path, metavar="FILE", help="Apply a saved plan unasked, and nothing else.")
 @with_project
 def command(
-    project: Project, name: str | None, only: Layer | None, selection: Selection, yes: bool, plan_file: Path | None
+    project: Project, name: str | None, only: "Layer | None", selection: Selection, yes: bool, plan_file: Path | None
 ) -> None:
     """Show the plan, ask, and apply it: the cluster, then the apps."""
+    if plan_file and selection:
+        raise click.UsageError("a saved plan has its own --target and --keep-drift. Give them to `plan --out`.")
     if plan_file:
-        if selection:
-            raise click.UsageError("a saved plan has its own --target and --keep-drift. Give them to `plan --out`.")
+        from kubestrata.cli.applying import apply_saved
+        from kubestrata.engine.plans.file import SavedPlan
+        from kubestrata.engine.plans.review import Review
+
         return result(apply_saved(Review.open(SavedPlan.read(plan_file), project, name, only)))
+    # Pulumi's first run, which reads the state or makes the stack, overlaps with the imports.
+    read_ahead(project, name)
+    from kubestrata.engine.session import Session
+
     session = Session.open(project, name)
+    if only != "apps":
+        session.stack("cluster").create_ahead()
+    from kubestrata.cli.applying import apply_file
 
-    def agreed(only: Layer | None) -> Plan:
-        plan = make_plan(session, only, selection=selection)
-        result(plan.as_text(colour=wants_colour()))
-        if plan.changes and not yes and ask("Apply this? [y/N]").lower() not in ("y", "yes"):
-            raise KubestrataError("nothing was changed.")
-        return plan
-
-    plan = agreed(only) if selection or not yes else None
-    orders = Orders(approval=plan.approval if plan else None, selection=selection)
-    return result(_summary(session, apply(session, only, orders, plan, agree=agreed), plan))
-
-
-def apply_saved(review: Review) -> str:
-    saved, plan = review.saved, review.before_any_update()
-    result(plan.as_text(colour=wants_colour()))
-    orders = Orders(approval=saved.approval, selection=saved.selection)
-    return _summary(review.session, apply(review.session, saved.only, orders, plan, review=review), plan)
-
-
-def _summary(session: Session, count: int, plan: Plan | None) -> str:
-    rest = f", and {len(plan.left_out)} left out" if plan and plan.left_out else ""
-    return f"{session.spec.name} is up: {count or 'no'} change{'' if count == 1 else 's'}{rest}."
+    return result(apply_file(session, only, selection, yes=yes))

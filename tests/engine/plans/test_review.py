@@ -1,5 +1,6 @@
 """What `up --plan` refuses, with the engine's answers made up. test_workflow.py has the real engine."""
 
+import contextlib
 import functools
 import hashlib
 import json
@@ -17,7 +18,7 @@ from kubestrata.base.errors import KubestrataError
 from kubestrata.base.secrets import Secrets
 from kubestrata.base.state import Snapshot
 from kubestrata.cli import cli
-from kubestrata.cli.commands import up
+from kubestrata.engine import applying
 from kubestrata.engine.events import Outcome
 from kubestrata.engine.planning import Plan
 from kubestrata.engine.plans import review
@@ -85,12 +86,13 @@ class Engine:
             name=f"lab-{layer}",
             snapshot=lambda: Snapshot([resource("record", each) for each in self.state[layer]]),
             secrets=lambda: Secrets("lab", self.secrets),
-            up=lambda orders: self.update(layer, orders.approval),
+            reading_once=contextlib.nullcontext,
         )
 
-    def preview(self, _, only, digest_python=False):
+    def preview(self, _, only, **options):
         changes = [change for change in self.plan.changes if not only or change.stack.endswith(only)]
-        return replace(self.plan, changes=changes, steps=[] if only == "apps" else self.plan.steps)
+        steps = [] if only == "apps" else self.plan.steps
+        return replace(self.plan, changes=changes, steps=steps, spared={"cluster": [], "apps": []})
 
     def update(self, layer, approval):
         now = self.preview(None, layer)
@@ -129,7 +131,10 @@ def engine(site, monkeypatch):
     monkeypatch.setattr(hashlib, "scrypt", SCRYPT)
     monkeypatch.setattr(Session, "stack", lambda _, layer: engine.stack(layer))
     monkeypatch.setattr(review, "make_plan", engine.preview)
-    monkeypatch.setattr(up, "up_apps", lambda _, approval: engine.update("apps", approval))
+    for layer in ("cluster", "apps"):
+        monkeypatch.setattr(
+            applying, f"up_{layer}", lambda _, orders, *__, to=layer: engine.update(to, orders.approval)
+        )
     engine.save()
     return engine
 
