@@ -1,6 +1,5 @@
 """Which Python the engine runs a project's program with: the project's own environment, or else this one."""
 
-import json
 import sys
 from collections.abc import Mapping
 from importlib import metadata
@@ -9,6 +8,7 @@ from typing import Any
 
 from kubestrata.base.data import dig
 from kubestrata.base.errors import KubestrataError
+from kubestrata.base.origin import origin_of
 from kubestrata.toolchain import interpreter
 
 _LOCKS = ("uv.lock", "poetry.lock")
@@ -40,7 +40,7 @@ def prepare(root: Path, settings: Mapping[str, Any]) -> None:
 def _edition(installed: metadata.Distribution | None) -> str:
     if not installed:
         return "no kubestrata"
-    commit = dig(json.loads(installed.read_text("direct_url.json") or "{}"), "vcs_info", "commit_id")
+    commit = dig(origin_of(installed), "vcs_info", "commit_id")
     return f"kubestrata {installed.version}{f' at {commit[:7]}' if commit else ''}"
 
 

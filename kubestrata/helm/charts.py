@@ -10,7 +10,7 @@ import re
 import subprocess
 import tarfile
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import yaml
@@ -38,8 +38,12 @@ def chart_path(project: Project, release: HelmRelease, secrets: Secrets) -> str:
     name = f"{release.chart.rpartition('/')[2]}-{release.settings.version}.tgz"
     archive = project.make_private(".charts", source) / name
     if not archive.exists():
-        with tempfile.TemporaryDirectory(dir=archive.parent) as download, tempfile.TemporaryDirectory() as logins:
-            _pull(project.root, release, secrets, Path(download), Path(logins))
+        version = release.settings.version
+        with (
+            tempfile.TemporaryDirectory(dir=archive.parent) as download,
+            _source(project.root, release, secrets) as helm,
+        ):
+            helm("pull", f"--version={version}", f"--destination={download}")
             next(Path(download).glob("*.tgz")).replace(archive)
     return f"./{archive.relative_to(project.root).as_posix()}"
 
@@ -49,7 +53,20 @@ def _reference(release: HelmRelease) -> str:
     return release.chart if whole else f"{str(release.settings.repository).rstrip('/')}/{release.chart}"
 
 
-def _pull(root: Path, release: HelmRelease, secrets: Secrets, download: Path, logins: Path) -> None:
+def newest_versions(root: Path, release: HelmRelease, secrets: Secrets, ranges: Iterable[str]) -> list[str]:
+    """The newest version of the chart in each of Helm's ranges."""
+    with _source(root, release, secrets) as helm:
+        return [yaml.load(helm("show chart", f"--version={each}"), yaml.BaseLoader)["version"] for each in ranges]
+
+
+@contextlib.contextmanager
+def _source(root: Path, release: HelmRelease, secrets: Secrets) -> Iterator[Callable[..., str]]:
+    """Yields a function that runs a command of Helm on the remote chart, with its login."""
+    with tempfile.TemporaryDirectory() as logins:
+        yield _logged_in(root, release, secrets, Path(logins))
+
+
+def _logged_in(root: Path, release: HelmRelease, secrets: Secrets, logins: Path) -> Callable[..., str]:
     settings, reference = release.settings, _reference(release)
     username, password = fill_secrets([settings.username, settings.password], secrets.require)
     authority = str(utf8_copy(root / settings.ca_file, logins)) if settings.ca_file else ""
@@ -66,10 +83,10 @@ def _pull(root: Path, release: HelmRelease, secrets: Secrets, download: Path, lo
         (logins / "repositories").write_text(json.dumps({"repositories": [entry | {"caFile": authority}]}))
         _helm(failure, "repo", "update", *flags)
         reference = f"source/{release.chart}"
-    _helm(failure, "pull", reference, f"--version={settings.version}", f"--destination={download}", *flags)
+    return lambda verb, *more: _helm(failure, *verb.split(), reference, *more, *flags)
 
 
-def _helm(failure: str, *arguments: str) -> None:
+def _helm(failure: str, *arguments: str) -> str:
     argv = [str(toolchain.ensure("helm")), *arguments]
     try:
         done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_PATIENCE)
@@ -79,6 +96,7 @@ def _helm(failure: str, *arguments: str) -> None:
         causes = [line for line in done.stdout.splitlines() if line.startswith("\t")] or done.stderr.splitlines()[-1:]
         cause = " ".join("".join(causes).removeprefix("Error: ").split()).rstrip(".")
         raise KubestrataError(f"{failure}: {cause}. Check its repository, chart, version and login.")
+    return done.stdout
 
 
 def chart_digest(chart: Path) -> str:

@@ -20,6 +20,7 @@ from kubestrata.base.errors import KubestrataError, ToolError
 from kubestrata.spec import reader
 
 _CHECKSUMS = "roles/kubespray_defaults/vars/main/checksums.yml"
+_UNATTENDED = {"GIT_TERMINAL_PROMPT": "0"}
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,17 @@ class Checkout:
             ) from None
 
 
+def published_releases(repository: str) -> list[str]:
+    argv = ["git", "ls-remote", "--tags", "--refs", "--", repository]
+    try:
+        done = subprocess.run(argv, capture_output=True, text=True, timeout=60, env=os.environ | _UNATTENDED)
+    except (OSError, subprocess.TimeoutExpired):
+        raise ToolError(f"git gives no answer about {repository}. Check both, or name a mirror.") from None
+    if done.returncode:
+        raise ToolError(f"kubespray's releases cannot be listed: {done.stderr.strip()}\nCheck kubespray.repository.")
+    return re.findall(r"refs/tags/v(\d+\.\d+\.\d+)$", done.stdout, re.MULTILINE)
+
+
 def _cached(release: str, repository: str) -> Path:
     return toolchain.cache_dir() / "kubespray" / f"v{release}-{hashlib.sha256(repository.encode()).hexdigest()[:8]}"
 
@@ -96,7 +108,7 @@ def _clone(release: str, repository: str) -> Path:
         if not target.is_dir():
             say(f"Cloning kubespray v{release}")
             argv = ["git", "clone", "--quiet", "--depth=1", f"--branch=v{release}", "--", repository, f"{scratch}/new"]
-            done = subprocess.run(argv, capture_output=True, text=True, env=os.environ | {"GIT_TERMINAL_PROMPT": "0"})
+            done = subprocess.run(argv, capture_output=True, text=True, env=os.environ | _UNATTENDED)
             if done.returncode:
                 raise ToolError(
                     f"kubespray v{release} could not be cloned: {done.stderr.strip()}\n"

@@ -1,4 +1,4 @@
-"""Handles what is different when kubestrata runs in a GitHub Actions job."""
+"""Handles what is different when kubestrata runs in a job of GitHub Actions or GitLab."""
 
 import os
 
@@ -8,12 +8,12 @@ from kubestrata.spec.project import Project
 
 
 def require_shared_state(project: Project) -> None:
-    """In a GitHub Actions job, raises unless the project has a shared backend and a way to decrypt its state."""
+    """In such a job, raises unless the project has a shared backend and a way to decrypt its state."""
     # Without them a fresh clone would plan a first install, or make a stack under a passphrase that nobody keeps.
-    if os.environ.get("GITHUB_ACTIONS") != "true":
+    if "true" not in (os.environ.get("GITHUB_ACTIONS"), os.environ.get("GITLAB_CI")):
         return
     for name, value in list(os.environ.items()):
-        if not value and name.startswith(("PULUMI_", "AWS_", "PROXMOX_", "KUBESTRATA_")):
+        if not value and name.startswith(("PULUMI_", "AWS_", "PROXMOX_", "KUBESTRATA_", "SOPS_")):
             del os.environ[name]  # a secret that the repository lacks arrives empty
     backend = os.environ.get(BACKEND) or (project_settings(project).get("backend") or {}).get("url")
     if not backend:

@@ -1,5 +1,7 @@
 """Sends a check's result to the GitHub issue and the webhook, but only when it has changed."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -19,20 +21,18 @@ class Alerts:
 
     def send(self, results: Results) -> list[str]:
         """Sends the results and returns any delivery errors. One receiver's failure does not stop the other."""
-        problems = []
-        last = None
+        problems, last = list[str](), None
         if self.issue:
-            try:
-                last = self.issue.fingerprint  # a CI job's fresh clone has no saved fingerprint
-                self.issue.show(results)
-            except KubestrataError as error:
-                problems.append(str(error))
+            with _noting(problems, "the issue cannot be read: "):  # a CI job's fresh clone has no saved fingerprint
+                last = "unknown" if self.issue.is_untold else self.issue.fingerprint
+        unheard = list[str]()
         if self.webhook:
-            try:
+            with _noting(unheard):
                 self._call(self.webhook, results, last)
-            except KubestrataError as error:
-                problems.append(str(error))
-        return problems
+        if self.issue and not problems:
+            with _noting(problems, "the issue is not updated: "):
+                self.issue.show(results, is_untold=bool(unheard))
+        return problems + unheard
 
     def _call(self, webhook: Webhook, results: Results, last: str | None) -> None:
         memory = self.project.make_private(".checks") / quote(self.subject, safe="")
@@ -41,3 +41,11 @@ class Alerts:
         if results.fingerprint != last:
             webhook.send(self.subject, results)
             memory.write_text(results.fingerprint)  # only now, so that the next check repeats a failed call
+
+
+@contextlib.contextmanager
+def _noting(problems: list[str], lead: str = "") -> Iterator[None]:
+    try:
+        yield
+    except KubestrataError as error:
+        problems.append(f"{lead}{error}")

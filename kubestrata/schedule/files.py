@@ -1,17 +1,19 @@
-"""The files that schedule checks: a GitHub Actions workflow, and a systemd service with its timer."""
+"""The files that run kubestrata unattended: jobs for GitHub or GitLab, and a systemd service with its timer."""
 
 import glob
 import json
 import re
 import sys
-from importlib import metadata
 from pathlib import Path
 
 import jinja2
 
 from kubestrata.base.errors import KubestrataError
+from kubestrata.base.origin import installed_from
+from kubestrata.schedule.forges import ARTIFACT
 
-WORKFLOW = ".github/workflows/kubestrata.yml"
+WORKFLOWS = {"github": ".github/workflows/kubestrata.yml", "gitlab": ".gitlab/kubestrata.yml"}
+PIPELINE = ".gitlab-ci.yml"
 DEFAULT_RUNNER = "self-hosted"
 _SECRETS = (
     "PULUMI_CONFIG_PASSPHRASE",
@@ -20,12 +22,13 @@ _SECRETS = (
     "AWS_SECRET_ACCESS_KEY",
     "PROXMOX_VE_API_TOKEN",
     "KUBESTRATA_SSH_KEY",
+    "SOPS_AGE_KEY",
 )
 # Allows no character that is special to YAML or a GitHub expression, and no login but SSH's user name.
 _SOURCE = re.compile(r"((git\+)?(https?|file)://[-\w.:]*|git\+ssh://(\w+@)?[-\w.:]+|\.)?/[-\w./@+~%=#]*", re.ASCII)
 
 
-def workflow(runner: str = DEFAULT_RUNNER, source: str | None = None) -> dict[str, str]:
+def workflow(runner: str = DEFAULT_RUNNER, source: str | None = None, forge: str = "github") -> dict[str, str]:
     if not re.fullmatch(r"\w[-\w.]*", runner, re.ASCII):
         raise KubestrataError(f"--runner {runner!r} is not a runner's label. Give one such as self-hosted or homelab.")
     if source is not None and not _SOURCE.fullmatch(source):
@@ -33,19 +36,15 @@ def workflow(runner: str = DEFAULT_RUNNER, source: str | None = None) -> dict[st
             "--source must be a git+https:// or git+ssh:// URL, a wheel's URL or a ./path in the repository, with no "
             "password in it. kubestrata is on no package index."
         )
-    return {WORKFLOW: _render("workflow.yml", runner=runner, source=source, secrets=_SECRETS)}
+    text = _render(f"{forge}.yml", runner=runner, source=source, secrets=_SECRETS, artifact=ARTIFACT)
+    included = {PIPELINE: f"include:\n  - local: {WORKFLOWS[forge]}\n"} if forge == "gitlab" else {}
+    return {WORKFLOWS[forge]: text, **included}
 
 
 def own_source() -> str | None:
     """The commit that this kubestrata was installed from, if another machine can fetch it too."""
-    try:
-        origin = json.loads(metadata.distribution("kubestrata").read_text("direct_url.json") or "{}")
-    except metadata.PackageNotFoundError:
-        return None
-    if "vcs_info" not in origin or origin["url"].startswith("file:"):
-        return None
-    source = f"{origin['vcs_info']['vcs']}+{origin['url']}@{origin['vcs_info']['commit_id']}"
-    return source if _SOURCE.fullmatch(source) else None
+    source = installed_from(committed=True) or ""
+    return source if _SOURCE.fullmatch(source) and "+file:" not in source else None
 
 
 def timer(root: Path, name: str) -> dict[str, str]:

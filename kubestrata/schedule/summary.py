@@ -13,7 +13,7 @@ from kubestrata.engine.planning import Plan
 from kubestrata.schedule.results import Results
 
 _SUMMARY_LIMIT = 1_000_000  # GitHub drops a job's summary that is longer than 1 MiB
-_COMMENT_LIMIT = 60_000  # and refuses a comment of more than 65,536 characters
+COMMENT_LIMIT = 60_000  # and refuses a comment of more than 65,536 characters
 _LINES = 100  # of one change
 _URGENCY = {"delete": 0, "replace": 0, "create": 2, "run": 2}
 _CUT = "\n\n(The rest is cut off. `--format text` prints it all.)"
@@ -34,10 +34,10 @@ def as_text(results: Results, *, full: bool = False, colour: bool = False) -> st
 
 def as_markdown(results: Results) -> str:
     """Renders the results as Markdown. Errors come first, so that they survive if the text is cut short."""
-    parts = [f"### Error in {code(name)}\n\n{_listed(cause.splitlines())}" for name, cause in results.failures]
+    parts = [f"### Error in {code(name)}\n\n{as_list(cause.splitlines())}" for name, cause in results.failures]
     parts += [wording.as_markdown(results.reports)] if results.reports else []
     # Beside a drift report, a plan's warnings only repeat it.
-    room = _COMMENT_LIMIT // max(len(results.plans), 1)
+    room = COMMENT_LIMIT // max(len(results.plans), 1)
     parts += [_plan(name, plan, room, warnings=not results.reports) for name, plan in results.plans.items()]
     return "\n\n".join(part.rstrip() for part in parts)
 
@@ -64,7 +64,7 @@ def _plan(name: str, plan: Plan, room: int, *, warnings: bool) -> str:
     head = ["| Stack | Action | Address | Fields |", "| --- | --- | --- | --- |"]
     parts = [
         f"### Plan of {code(name)}: {plan.headline.lower()}",
-        _listed([*plan.notes, *(f"Left out: {text.headline(each)}" for each in plan.left_out[:50])]),
+        as_list([*plan.notes, *(f"Left out: {text.headline(each)}" for each in plan.left_out[:50])]),
         "\n".join(f"- Warning: {code(warning)}" for warning in plan.warnings if warnings),
         "\n".join(f"{number}. {code(step.text)}" for number, step in enumerate(plan.steps, 1)),
         "\n".join([*head, *(fitting := _within(rows, room // 2))]) if rows else "",
@@ -101,5 +101,5 @@ def _within(texts: list[str], room: int) -> list[str]:
     return [each for each, used in zip(texts, accumulate(len(each) + 2 for each in texts), strict=True) if used <= room]
 
 
-def _listed(lines: list[str]) -> str:
+def as_list(lines: list[str]) -> str:
     return "\n".join(f"- {code(line)}" for line in lines if line.strip())

@@ -1,9 +1,12 @@
 """Tells a chat or a push service that a check's result has changed."""
 
+import contextlib
 import html
 import os
 import re
+import time
 from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
 from typing import Any, Self
 
 import httpx
@@ -16,6 +19,8 @@ from kubestrata.schedule.summary import as_text, shortened
 URL_VARIABLE = "KUBESTRATA_WEBHOOK_URL"
 FORMAT_VARIABLE = "KUBESTRATA_WEBHOOK_FORMAT"
 _LIMIT = 1900  # Discord takes 2000 characters
+_PAUSES = (1.0, 2.0, 4.0, 8.0)
+_PATIENCE = 300.0  # seconds, for all pauses together
 _STATUS = {0: "clean", 1: "error", 2: "drift"}
 
 
@@ -47,16 +52,36 @@ class Webhook:
         body: dict[str, Any] = {"json": _payload(title, text, _STATUS[results.exit_code])}
         if self.plain:
             body = {"content": text, "headers": {"Content-Type": "text/plain; charset=utf-8"}}
+        left = _PATIENCE
+        for pause in (*_PAUSES, None):
+            problem, may_pass, asked = self._post(body)
+            if not problem:
+                return
+            if not may_pass or pause is None or (pause := max(pause, asked)) > left:
+                break
+            time.sleep(pause)
+            left -= pause
+        problem += f", and asks for a wait of {asked:.0f} s" if asked > left else ""
+        raise KubestrataError(
+            f"the alert was not delivered: the webhook at {self.url.host} {problem}. Check {URL_VARIABLE}."
+        )
+
+    def _post(self, body: dict[str, Any]) -> tuple[str, bool, float]:
+        """Returns what went wrong, whether that may pass, and how many seconds the receiver asks for."""
         try:
             with httpx.Client(transport=Transport(), timeout=30) as client:
                 response = client.post(self.url, **body)
         except httpx.HTTPError as error:
-            problem = f"cannot be reached ({type(error).__name__})"
-        else:
-            if response.is_success:
-                return
-            problem = f"answered {response.status_code}"
-        raise KubestrataError(f"the webhook at {self.url.host} {problem}. Check {URL_VARIABLE}.")
+            return f"cannot be reached ({type(error).__name__})", True, 0
+        problem = "" if response.is_success else f"answered {response.status_code}"
+        return problem, response.is_server_error or response.status_code in (408, 425, 429), _retry_after(response)
+
+
+def _retry_after(response: httpx.Response) -> float:
+    text = response.headers.get("Retry-After", "")
+    with contextlib.suppress(ValueError):
+        return float(text) if re.fullmatch(r"[\d.]+", text) else parsedate_to_datetime(text).timestamp() - time.time()
+    return 0
 
 
 def _payload(title: str, text: str, status: str) -> dict[str, Any]:

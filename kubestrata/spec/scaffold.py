@@ -1,15 +1,14 @@
 """Writes a new project: the user's own files, and a few lines that call the installed program."""
 
 import ast
-import json
 import re
 from collections.abc import Mapping
-from importlib import metadata
 from pathlib import Path
 
 import yaml
 
 from kubestrata.base.layout import EXAMPLES, PACKAGE
+from kubestrata.base.origin import installed_from
 
 SCHEMA = "cluster.schema.json"
 STARTERS = {
@@ -24,14 +23,6 @@ from kubestrata.program import run
 run()
 '''
 _REQUIREMENTS = "# For `pulumi install`. Keep this the same kubestrata as the command.\n{}\n"
-
-
-def _installed_from() -> str:
-    """No registry has kubestrata, so its bare name would install a stranger's package."""
-    origin = json.loads(metadata.distribution("kubestrata").read_text("direct_url.json") or "{}")
-    if vcs := origin.get("vcs_info"):
-        return f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
-    return str(origin.get("url") or "# Name its git URL or its wheel here.")
 
 
 def write_project(
@@ -51,7 +42,9 @@ def write_project(
         SCHEMA: (PACKAGE / "spec" / SCHEMA).read_text(),
     }
     if not (root / "Pulumi.yaml").exists():
-        files["requirements.txt"] = _REQUIREMENTS.format(source or _installed_from())
+        files["requirements.txt"] = _REQUIREMENTS.format(
+            source or installed_from() or "# Name its git URL or its wheel here."
+        )
     (root / "clusters").mkdir(parents=True, exist_ok=True)
     if starter and not any((root / "clusters").iterdir()):
         first = STARTERS[starter]

@@ -7,6 +7,7 @@ from kubestrata.cli.options import FORMATS, name_argument, result, with_project
 from kubestrata.schedule import summary
 from kubestrata.schedule.actions import require_shared_state
 from kubestrata.schedule.alerts import Alerts
+from kubestrata.schedule.forges import GitHub
 from kubestrata.schedule.issue import Issue
 from kubestrata.schedule.results import Results, examine
 from kubestrata.schedule.webhook import Webhook
@@ -27,7 +28,8 @@ def command(project: Project, name: str | None, form: str, github: bool, no_prev
     """
     title = str(project_settings(project)["name"])
     subject = f"{title}/{name}" if name else title
-    alerts = Alerts(project, subject, Issue.from_environment(subject) if github else None, Webhook.from_environment())
+    issue = Issue(GitHub.from_environment(), subject) if github else None
+    alerts = Alerts(project, subject, issue, Webhook.from_environment())
     try:
         require_shared_state(project)
         names = project.cluster_names if name is None and project.cluster_names else [project.choose(name)]

@@ -7,7 +7,7 @@ import click
 from kubestrata.base.errors import KubestrataError
 from kubestrata.base.secrets import IMPLICIT, SSH_KEY, in_namespace, variable
 from kubestrata.cli import completion
-from kubestrata.cli.options import name_argument, result, with_project
+from kubestrata.cli.options import name_argument, result, table, with_project
 from kubestrata.engine.session import Session
 from kubestrata.engine.stack import Stack
 from kubestrata.spec import sops
@@ -68,11 +68,7 @@ def list_secrets(project: Project, name: str | None) -> None:
             else:
                 origin = spec.provided.origin(key) if key in spec.provided else "nowhere" * (key in named)
             rows += [("(all)" if sops.KEY.fullmatch(key) else key, spec.stack(layer), origin)] if origin else []
-    if not rows:
-        return result(f"{spec.name} has no secrets.")
-    rows = [("KEY", "STACK", "FROM"), *dict.fromkeys(rows)]
-    widths = [max(len(row[column]) for row in rows) for column in (0, 1)]
-    return result("\n".join(f"{key:{widths[0]}}  {stack:{widths[1]}}  {origin}" for key, stack, origin in rows))
+    result(table([("KEY", "STACK", "FROM"), *dict.fromkeys(rows)]) if rows else f"{spec.name} has no secrets.")
 
 
 @command.command("rm")

@@ -1,10 +1,8 @@
 import json
 
 import click
-from rich.console import Console
-from rich.table import Table
 
-from kubestrata.cli.options import name_argument, result, with_project
+from kubestrata.cli.options import name_argument, result, table, with_project
 from kubestrata.cli.overview import last_backup, overview
 from kubestrata.engine.apps import has_left
 from kubestrata.engine.session import Session
@@ -32,9 +30,5 @@ def command(project: Project, name: str | None, as_json: bool) -> None:
             reason = " (the sandbox has no kubelet)" if title == "nodes" and session.spec.cluster.sandbox else ""
             result(f"\nNo {title}{reason}.")
             continue
-        table = Table(*(column.upper() for column in rows[0]), box=None, pad_edge=False)
-        for row in rows:
-            table.add_row(*map(str, row.values()))
-        result("")
-        Console(markup=False, width=200).print(table)
+        result("\n" + table([[column.upper() for column in rows[0]], *(list(map(str, row.values())) for row in rows)]))
     return None

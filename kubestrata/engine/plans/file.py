@@ -41,11 +41,15 @@ class SavedPlan(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        return cls.parse(str(path), path.read_bytes())
+
+    @classmethod
+    def parse(cls, path: str, content: bytes) -> Self:
         damaged = KubestrataError(f"{path} is no saved plan, or a damaged one. Make it again with `plan --out`.")
-        data = _content(path)
+        data = _content(content)
         if not isinstance(data.get("format"), int) or data["format"] < 1:
             raise damaged
-        require_known_format(str(path), "plan", data["format"], FORMAT)
+        require_known_format(path, "plan", data["format"], FORMAT)
         if data["format"] < FORMAT:
             raise KubestrataError(f"an earlier kubestrata made {path}, and showed no values. Plan again.")
         try:
@@ -63,14 +67,14 @@ def require_room(path: Path) -> None:
     """Raises unless a plan may be written to `path`. This is checked before the preview, which may take long."""
     if path.is_dir() or not path.parent.is_dir():
         raise KubestrataError(f"--out {path} is not a file in a folder that exists. Name one.")
-    if path.is_file() and path.stat().st_size and not _content(path):
+    if path.is_file() and path.stat().st_size and not _content(path.read_bytes()):
         raise KubestrataError(f"{path} is there and is no saved plan, so it is not overwritten. Name another file.")
 
 
-def _content(path: Path) -> dict[str, Any]:
+def _content(text: bytes) -> dict[str, Any]:
     """Returns the JSON of a saved plan, or an empty dict if the file is something else."""
     try:
-        data = json.loads(path.read_bytes())
+        data = json.loads(text)
     except (ValueError, RecursionError):
         return {}
     return data if isinstance(data, dict) and data.get("kind") == _KIND else {}
