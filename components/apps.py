@@ -85,12 +85,18 @@ class Apps(Component):
                 f"To leave the old cluster as it is, run `pulumi state delete --target-dependents '{self._urn}'`."
             )
         update = work_out(
-            ctx, live, inputs.owner, sandbox=inputs.sandbox, is_destroy=orders.empty_apps, selection=orders.selection
+            ctx,
+            live,
+            inputs.owner,
+            sandbox=inputs.sandbox,
+            is_destroy=orders.empty_apps,
+            selection=orders.selection,
+            taken=orders.share.taken,
         )
         require_approved(orders.approval, update.changes.shown)
         _announce(update)
         self._remember()
-        self._declare(Steps(update, orders.skipped), is_destroy=orders.empty_apps)
+        self._declare(Steps(update, orders.share), is_destroy=orders.empty_apps)
 
     def _context(self) -> Situation:
         spec = self._file or self._load(self._document(cluster={"kubeconfig": "${secret.k}"}), self._cluster_name)
@@ -111,8 +117,9 @@ class Apps(Component):
         releases = Releases(place, steps, self._guards, self.provider)
         declared, network, made = survey.declared, PodNetwork(update), self.resources
         # A skipped resource is declared only if another needs it, or the user's Python may.
-        order, unmade = network.needs(), set(steps.skipped).difference(survey.saved)
-        wanted = order if ctx.spec.apps.python else reachable(order.keys() - steps.skipped, order.__getitem__)
+        order, unmade = network.needs(), set(steps.share.skipped).difference(survey.saved)
+        due = order.keys() - (() if ctx.spec.apps.python else steps.share.skipped)
+        wanted = reachable(due, lambda address: order.get(address, ()))
         for address, needs in order.items():
             if address in update.changes.finished or address not in wanted:
                 continue

@@ -29,7 +29,7 @@ def let_go(place: Place, steps: Steps) -> Iterator[pulumi.Stash]:
     """A Stash takes each resource's place through an alias. It goes with the next update that changes anything."""
     saved, survey = steps.update.ctx.saved, steps.update.survey
     unmark = place.hook("let-go", lambda name, _: steps.let_go(name.removeprefix(FORGOTTEN)))
-    for address in (each for each in survey.leaving if each not in steps.skipped):
+    for address in (each for each in survey.leaving if each not in steps.share.skipped):
         entry, kind = steps.entries.get(address), saved[address].type
         is_deleted_by_a_hook = address.startswith("release/") and (
             kind != PROVIDERS_RELEASE or address in survey.record.install_only

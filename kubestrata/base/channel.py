@@ -15,7 +15,7 @@ import psutil
 from pydantic import TypeAdapter
 
 from kubestrata.base.changes import Approval, Change
-from kubestrata.base.selection import EVERYTHING, Selection
+from kubestrata.base.selection import EVERYTHING, WHOLE, Selection, Share
 
 VARIABLE = "KUBESTRATA_CHANNEL"
 FAILURE_MARK = "--- kubestrata failed ---"  # what the runner prints after this line is the reason for its failure
@@ -36,8 +36,7 @@ class Orders:
     approval: Approval | None = None
     """What was reviewed. The update may do no more."""
     selection: Selection = EVERYTHING
-    skipped: frozenset[str] = frozenset()
-    """The addresses of the apps that the engine is told to leave alone."""
+    share: Share = WHOLE
 
 
 @dataclass(frozen=True)

@@ -29,3 +29,18 @@ class Selection:
 
 
 EVERYTHING = Selection()
+
+
+@dataclass(frozen=True)
+class Share:
+    """The engine's share of an update of the apps. The command works it out: a program cannot see all the state."""
+
+    skipped: frozenset[str] = frozenset()
+    """The addresses that the engine is told to leave alone."""
+    behind: frozenset[str] = frozenset()
+    """Those of them whose resources are not as the file has them."""
+    taken: frozenset[str] = frozenset()
+    """The addresses that a selection has chosen."""
+
+
+WHOLE = Share()

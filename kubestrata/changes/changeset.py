@@ -92,8 +92,11 @@ class ChangeSet:
         content = (str(leaf) for body in secrets for _, leaf in leaves(body.get("data") or {}) if len(str(leaf)) >= 12)
         return self.ground.last.masker.plus([*made, *content])
 
-    def work_out(self, recorded: Applied) -> None:
-        """Fills `entries`. It only reads. `recorded` is what the last `up` that ended well left."""
+    def work_out(self, recorded: Applied, taken: Collection[str]) -> None:
+        """Fills `entries`. It only reads. `recorded` is what the last `up` that ended well left.
+
+        A selection also chooses the addresses in `taken`.
+        """
         survey, since = self.ground.survey, killed_after(self.saved)
         own = [*self.objects.declared(), *self.objects.leaving()]
         own += stray_objects(survey, since, self.warnings) if since else []
@@ -108,7 +111,7 @@ class ChangeSet:
         if not selection.keep_drift:
             self.repairs += add_repairs(self.entries, self.seen, set(self.releases.runs))
         if selection:
-            self._narrow(Choice(self.ground, self.saved, self.releases, recorded, self.entries).chosen())
+            self._narrow(Choice(self.ground, self.saved, self.releases, recorded, self.entries).chosen(taken))
         if selection.keep_drift:
             self.left_out += self._kept_drift()
         own = [each for each in own if each not in self.left_out] if selection else own

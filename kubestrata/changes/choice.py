@@ -1,7 +1,7 @@
 """Which entries `--target` and `--keep-drift` choose, with those that they cannot do without."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,13 +24,13 @@ class Choice:
     recorded: Applied
     entries: list[Entry]
 
-    def chosen(self) -> set[Entry]:
+    def chosen(self, taken: Collection[str]) -> set[Entry]:
         """Helm changes a release as a whole. Of a release for which it does not run, each repair stands alone."""
         selection = self.ground.selection
         aimed_at = [each for each in self.entries if selection.aims_at(each.address, each.release)]
         wanted = {each for each in aimed_at if not selection.keep_drift or self._is_edited(each.resource)}
         repairs = {each for each in wanted if each.release and each.release not in self.releases.runs}
-        resources = reachable((each.resource for each in wanted - repairs), self._comes_with)
+        resources = reachable([*taken, *(each.resource for each in wanted - repairs)], self._comes_with)
         return repairs | {each for each in self.entries if each.resource in resources}
 
     def _is_edited(self, address: str) -> bool:

@@ -35,6 +35,8 @@ class ObjectChanges:
     """For each address, the declared fields that keep their live values."""
     with_drift: dict[str, Object] = field(default_factory=dict)
     """Under `--keep-drift`, the body to send for each edited object that was also changed by hand."""
+    kept: dict[str, list[str]] = field(default_factory=dict)
+    """The fields that were."""
 
     @property
     def _veil(self) -> Veil:
@@ -60,7 +62,7 @@ class ObjectChanges:
         if (before := last.body(address)) != body:
             by_hand = differences(before, found) if self.ground.selection.keep_drift else []
             if unedited := [each.field for each in seen if each in by_hand]:
-                self.with_drift[address] = keeping(body, found, unedited)
+                self.with_drift[address], self.kept[address] = keeping(body, found, unedited), unedited
             return False
         manager = PATCHES if item.patch else OBJECTS
         return not any(_is_for_the_engine(each, manager) for each in seen if each not in self.left_alone[address])

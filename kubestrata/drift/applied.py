@@ -51,6 +51,8 @@ class Applied:
     """The namespaces that were made for a release. Format 1 does not tell."""
     definitions: dict[str, list[str]] = field(default_factory=dict)
     """For each release, the names of the CRDs in its chart's `crds/` that the cluster had."""
+    kept: dict[str, list[str]] = field(default_factory=dict)
+    """For each address, the drift that `--keep-drift` wrote back, in the form of `inherited`. It looks like ours."""
     written_with: str = ""
     """A digest of the kubestrata and the kubeconfig with which the engine last saw every resource."""
     secret_fields: dict[str, Object] | None = None

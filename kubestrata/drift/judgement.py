@@ -1,6 +1,6 @@
 """Tells the differences that someone made to an object from those made by the API server, a controller or an `up`."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from kubestrata.base.data import Object
 from kubestrata.kube import writers
@@ -14,13 +14,16 @@ _BOOKKEEPING = (
 )
 
 
-def suspects(found: list[FieldDifference], live: Object, *, in_release: bool) -> Iterator[FieldDifference]:
+def suspects(
+    found: list[FieldDifference], live: Object, *, in_release: bool, kept: Collection[str] = ()
+) -> Iterator[FieldDifference]:
+    """`kept` are fields that we have written with someone else's value."""
     for each in found:
         is_aggregated = each.path[0] == "rules" and "aggregationRule" in live
         if is_aggregated or "caBundle" in each.path or each.path[-1] in _BOOKKEEPING or is_filled_placeholder(each):
             continue
         # Changing a value takes it over, so a value that we still own differs only because the server rewrote it.
-        if any(writers.is_ours(writer, in_release=in_release) for writer in each.writers):
+        if each.field not in kept and any(writers.is_ours(writer, in_release=in_release) for writer in each.writers):
             continue
         filled_in = each.change == "added" or (each.change == "changed" and each.declared in ("", [], {}))
         if not (filled_in and all(writers.is_controller(writer, live) for writer in each.writers)):

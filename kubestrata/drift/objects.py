@@ -118,7 +118,10 @@ class Judge:
     def _suspects(self, verdict: Verdict, found: Object) -> list[FieldDifference]:
         expected, suspects = verdict.expected, []
         inherited = self.applied.inherited.get(expected.owner)
-        for each in judgement.suspects(compare(expected.body, found), found, in_release=bool(expected.release)):
+        marks = (each.partition(" ") for each in self.applied.kept.get(expected.owner, ()))
+        kept = [name for address, _, name in marks if address == expected.address]
+        compared = compare(expected.body, found)
+        for each in judgement.suspects(compared, found, in_release=bool(expected.release), kept=kept):
             if each.change == "added":
                 verdict.added.append(f"{expected.address} {each.field}")
                 was_there = (

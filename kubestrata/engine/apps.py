@@ -101,11 +101,11 @@ def _work_out(session: Session, live: LiveObjects, saved: Snapshot, orders: Orde
 def _skipping(due: Due, orders: Orders) -> tuple[Orders, list[str]]:
     """The orders and the flags by which the program and the engine leave the same resources alone."""
     saved = due.update.ctx.saved
-    for skipped in (due.skipped, due.skipped & due.stale):
-        flags = own_python.excluding(*(saved[each].urn if each in saved else f"urn:**::{each}" for each in skipped))
-        if sum(map(len, flags)) < os.sysconf("SC_ARG_MAX") // 2:
+    for share in (due.share(), due.share(sparingly=True)):
+        urns = (saved[each].urn if each in saved else f"urn:**::{each}" for each in share.skipped)
+        if sum(map(len, flags := own_python.excluding(*urns))) < os.sysconf("SC_ARG_MAX") // 2:
             break
-    return replace(orders, skipped=skipped), flags
+    return replace(orders, share=share), flags
 
 
 def _unknown_python(session: Session) -> list[str]:

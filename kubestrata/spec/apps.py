@@ -46,7 +46,7 @@ RbacName = Annotated[str, matching(r"[^/%\s]{1,253}", "a name without spaces, / 
 Account = Annotated[str, matching(r"[-a-z0-9]+/[-a-z0-9.]+", "NAMESPACE/NAME, such as team-a/deployer")]
 Question = Annotated[str, matching(QUESTION, "a verb and a resource, such as `get secrets` or `get pods/log in edu`")]
 SecretKey = Annotated[str, matching(r"[-\w.]{1,253}", "a key of letters, digits and - _ .")]
-Address = Annotated[str, matching(r"[a-z][-a-z0-9.]*/\S+", "an address as plan shows it, such as namespace/team-a")]
+Address = Annotated[str, matching(r"[a-z*][-a-z0-9.*]*/\S+", "an address as plan shows it, such as namespace/team-a")]
 KubeObject = Annotated[dict[str, Any], BeforeValidator(read_object)]
 Timeout = Annotated[Seconds, Field(ge=1)]
 PinnedVersion = Annotated[

@@ -1,5 +1,6 @@
 """Works out an update of the apps stack, and raises every refusal that can be known before any write."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from kubestrata.apps.identity import has_moved
@@ -76,6 +77,7 @@ def work_out(
     is_destroy: bool = False,
     thorough: bool = True,
     selection: Selection = EVERYTHING,
+    taken: Collection[str] = (),
 ) -> AppsUpdate:
     """It only reads. Without `thorough`, it finds what the gate refuses, but not what would be rejected."""
     spec = without_apps(ctx.spec) if is_destroy else ctx.spec
@@ -112,7 +114,7 @@ def work_out(
     seen = observer.look(reader=survey.reader)
     ground = Ground(spec, ctx.secrets, inputs, survey, last, thorough, selection)
     changes = ChangeSet(ground, ctx.saved, seen, finished_jobs(ground, recorded.objects), from_python)
-    changes.work_out(recorded)
+    changes.work_out(recorded, taken)
     changes.require_passable(is_destroy=is_destroy)
 
     edits = {each.address for each in changes.entries}

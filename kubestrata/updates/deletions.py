@@ -34,7 +34,7 @@ class Deletions:
         update, address = self.steps.update, name.removeprefix(FORGOTTEN)
         changes = self._of_a_destroy() if self._is_destroy(urn, address) else update.changes
         entry, is_preview = changes.by_resource.get(address), update.ctx.is_preview
-        if name in self.steps.skipped:
+        if name in self.steps.share.skipped:
             raise Refused(f"{name} was to be left alone, and the engine would delete it. Run `up` without options.")
         if address.startswith("release/"):
             if entry and entry.action == "delete" and not is_preview:

@@ -9,7 +9,12 @@ from functools import cached_property
 from kubestrata import __version__
 from kubestrata.apps.saved import INTERRUPTED
 from kubestrata.base.secrets import Secrets
+from kubestrata.base.selection import Share
 from kubestrata.updates.apps import AppsUpdate
+
+
+def written_with(kubeconfig: str) -> str:
+    return Secrets(__version__, {"kubeconfig": kubeconfig}).digest("kubeconfig")
 
 
 @dataclass
@@ -17,8 +22,11 @@ class Due:
     update: AppsUpdate
 
     @cached_property
-    def written_with(self) -> str:
-        return Secrets(__version__, {"kubeconfig": self.update.survey.live.kube.kubeconfig}).digest("kubeconfig")
+    def _is_current(self) -> bool:
+        """Whether the engine has seen every resource since the last upgrade, new kubeconfig or killed run."""
+        update, saved = self.update, self.update.ctx.saved
+        is_whole = not saved.is_busy and INTERRUPTED not in saved
+        return is_whole and update.recorded.written_with == written_with(update.survey.live.kube.kubeconfig)
 
     @cached_property
     def everything(self) -> set[str]:
@@ -27,8 +35,8 @@ class Due:
     @cached_property
     def stale(self) -> set[str]:
         """The addresses whose resources the engine would save anew, whether or not the cluster changes."""
-        update, saved = self.update, self.update.ctx.saved
-        if update.recorded.written_with != self.written_with or saved.is_busy or INTERRUPTED in saved:
+        update = self.update
+        if not self._is_current:
             return self.everything
         entries = {each.address for each in (*update.changes.entries, *update.changes.left_out) if not each.release}
         own = {address for address in self.everything if address in entries or not self._is_as_saved(address)}
@@ -46,7 +54,8 @@ class Due:
             return not resource
         if not resource or address not in survey.declared.needs or resource.raw.keys() & {"initErrors", "taint"}:
             return False
-        if resource.needs & self.everything != survey.declared.needs[address].difference(finished):
+        needs = {each for each in survey.declared.needs[address] if each in survey.declared.needs}
+        if resource.needs & self.everything != needs.difference(finished):
             return False
         if address in update.next.objects:
             return address in recorded.objects and recorded.body(address) == update.next.body(address)
@@ -64,14 +73,19 @@ class Due:
         taken = chosen | {address for address in self.stale - out if selection.aims_at(address)}
         return frozenset(self.everything - taken - (self._with_the_leaving(taken) - out))
 
+    def share(self, *, sparingly: bool = False) -> Share:
+        """`sparingly` skips only what must be."""
+        behind, changes = self.skipped & self.stale, self.update.changes
+        taken = self.everything.intersection(changes.by_resource) if changes.ground.selection else ()
+        return Share(behind if sparingly else self.skipped, behind, frozenset(taken))
+
     @property
     def needs_the_engine(self) -> bool:
         update, recorded = self.update, self.update.recorded
         is_recorded = (
             update.record == update.survey.record
             and (recorded.access, recorded.implicit) == (update.next.access, update.next.implicit)
-            and recorded.written_with == self.written_with
-            and INTERRUPTED not in update.ctx.saved
+            and self._is_current
         )
         if update.changes.entries or self.skipped != self.everything:
             return True

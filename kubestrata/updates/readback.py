@@ -12,7 +12,7 @@ from kubestrata.drift.apps import Observation
 from kubestrata.drift.wording import describe
 from kubestrata.kube.managers import become_sole_manager
 from kubestrata.spec.declare import storage
-from kubestrata.updates.due import Due
+from kubestrata.updates.due import written_with
 from kubestrata.updates.steps import Steps
 
 _GRANTING = ("role/", "clusterrole/", "rolebinding/", "clusterrolebinding/", "release/", "namespace/")
@@ -38,13 +38,12 @@ def settle(steps: Steps) -> Applied:
     tell_cli(ProgramReport(passed_over=sorted(passed_over)))
     if passed_over and not update.ctx.secrets.has_cli:  # a project's Pulumi.yaml always refreshes
         update.ctx.log.warn(f"not applied: {listed(sorted(passed_over))}. That takes `pulumi up --refresh`.")
-    due = Due(update)
-    passed_over |= due.stale.intersection(steps.skipped) if steps.skipped else set()
+    passed_over |= steps.share.behind
     is_partial = bool(passed_over) or repaired != set(steps.to_repair)
     inherited = update.recorded.inherited
     # Only what existed before this update can carry fields that others added.
     taken_over = (update.next.addresses - inherited.keys() - passed_over) & {*survey.saved, *survey.adopted}
-    applied = replace(update.next, inherited=inherited, secret_products=_products(steps))
+    applied = replace(update.next, inherited=inherited, secret_products=_products(steps), kept=_kept(steps))
     survey.live.forget_kinds()
     if not steps.begun.isdisjoint(survey.declared.releases):
         _unmark_other_defaults(steps)
@@ -67,7 +66,7 @@ def settle(steps: Steps) -> Applied:
         return replace(applied, access=update.recorded.access, written_with=update.recorded.written_with)
     if not update.changes.left_out:
         _verify_access(steps)
-    return replace(applied, written_with=due.written_with)
+    return replace(applied, written_with=written_with(survey.live.kube.kubeconfig))
 
 
 def _not_as_planned(steps: Steps, seen: Observation) -> Iterator[str]:
@@ -93,6 +92,16 @@ def _products(steps: Steps) -> dict[str, list[str]]:
             products.pop(address, None)
             products |= {} if run.rendering.products is None else {address: run.rendering.products}
     return {address: made for address, made in products.items() if address in steps.update.next.releases}
+
+
+def _kept(steps: Steps) -> dict[str, list[str]]:
+    update, changes = steps.update, steps.update.changes
+    now = {address: [f"{address} {name}" for name in fields] for address, fields in changes.objects.kept.items()}
+    for release, run in changes.releases.runs.items():
+        by_hand = run.contents.edits.by_hand.items()
+        now[release] = [f"{address} {name}" for address, (_, fields) in by_hand for name in fields]
+    kept = update.recorded.kept | {address: now.get(address, []) for address in steps.begun}
+    return {address: fields for address, fields in kept.items() if fields and address in update.next.addresses}
 
 
 def _definitions(steps: Steps) -> dict[str, list[str]]:

@@ -3,7 +3,7 @@
 That is why a refresh, or an update of another target, changes nothing.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ from kubestrata.apps.ownership import OWNER, scope_objection
 from kubestrata.apps.saved import PROVIDERS_RELEASE
 from kubestrata.base.data import Object
 from kubestrata.base.errors import KubestrataError, Refused
+from kubestrata.base.selection import WHOLE, Share
 from kubestrata.base.waiting import attempts
 from kubestrata.changes.changeset import ChangeSet
 from kubestrata.changes.entry import Entry
@@ -33,8 +34,7 @@ _ACCESS_KINDS = ("Role", "RoleBinding", "ServiceAccount")
 @dataclass
 class Steps:
     update: AppsUpdate
-    skipped: Collection[str] = ()
-    """The addresses that the engine is told to leave alone."""
+    share: Share = WHOLE
     begun: set[str] = field(default_factory=set)
     """The addresses for which the engine has begun a step."""
     has_repaired: bool = False

@@ -58,6 +58,8 @@ class Repositories(ThreadingHTTPServer):
         manifest = json.dumps({"schemaVersion": 2, "mediaType": kind, "config": config, "layers": [layer]}).encode()
         stored("manifests", manifest, kind)
         self.files[f"/v2/charts/{name}/manifests/{version}"] = (manifest, kind)
+        tags = {"name": f"charts/{name}", "tags": [each["version"] for each in self.entries[name]]}
+        self.files[f"/v2/charts/{name}/tags/list"] = (json.dumps(tags).encode(), "application/json")
 
 
 def _digest(content):

@@ -176,7 +176,7 @@ def test_values_reach_the_chart_as_helm_gives_them(bench):
         {"memory": "1Gi"},
         texts,
     )
-    assert bench.site.plan("--only", "apps") == {"changes": [], "steps": [], "notes": [], "warnings": []}
+    assert not any(bench.site.plan("--only", "apps").values())
 
 
 def test_a_placeholder_keeps_what_a_program_put_there(bench):

@@ -244,3 +244,22 @@ def test_any_value_anywhere_gives_a_spec_or_a_placed_fault(path, value):
         assert load_file(EXAMPLES, "clusters/prod.yaml", [f"{'.'.join(path)}={json.dumps(value)}"]).name
     except SpecError as error:
         assert all(fault.file and fault.message for fault in error.faults)
+
+
+def test_extends_takes_patterns_in_the_order_of_the_names(site):
+    for name in ("b", "a"):
+        site.write(f"teams/{name}.yaml", {"vars": {"last": name}, "apps": {"namespaces": {name: {}}}})
+    site.write("teams/all.yaml", {"extends": "teams/*.yaml"})
+    site.write("clusters/lab.yaml", {"extends": ["teams/all.yaml"], "cluster": {"kubeconfig": "${secret.k}"}})
+    spec = load(Project(site.root), "lab")
+    assert (list(spec.apps.namespaces), spec.scope.vars) == (["a", "b"], {"last": "b"})
+    site.write("teams/all.yaml", {"extends": "team/*.yaml"})
+    with pytest.raises(SpecError, match="matches none"):
+        load(Project(site.root), "lab")
+
+
+def test_what_is_forgotten_must_have_left_the_file(site):
+    apps = {"namespaces": {"team": {}}, "forget": ["namespace/*"]}
+    site.write("clusters/lab.yaml", {"cluster": {"kubeconfig": "${secret.k}"}, "apps": apps})
+    with pytest.raises(SpecError, match=r"apps.forget\[0\]: namespace/team is still declared"):
+        load(Project(site.root), "lab")
