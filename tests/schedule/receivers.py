@@ -1,4 +1,4 @@
-"""Stand-ins on loopback for GitHub's issues API and for a webhook."""
+"""Stand-ins on loopback for the APIs of GitHub and GitLab, and for a webhook."""
 
 import contextlib
 import json
@@ -6,6 +6,8 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
+
+from tests.schedule.pulls import PullRequest
 
 REPOSITORY = "example/homelab"
 TOKEN = "ghs_marker"
@@ -16,7 +18,9 @@ class Receivers:
     def __init__(self):
         self.url = ""
         self.issues, self.comments, self.writes, self.posts = [], [], [], []
-        self.hook_status, self.keeps_labels = 200, True
+        self.hook_status, self.keeps_labels, self.pull = 200, True, PullRequest()
+        self.hook_refusals = []
+        """The status and Retry-After of the webhook's next answers."""
 
     @property
     def environment(self):
@@ -26,6 +30,21 @@ class Receivers:
             "GITHUB_TOKEN": TOKEN,
             "KUBESTRATA_WEBHOOK_URL": self.url + HOOK,
         }
+
+    def job(self, forge, run, merged=None):
+        """What the forge sets in a job of the pull request, or else in one of this merged commit."""
+        if forge == "gitlab":
+            variables = {"GITLAB_CI": "true", "CI_API_V4_URL": f"{self.url}/api/v4", "CI_PROJECT_ID": "9"}
+            variables |= {"KUBESTRATA_GITLAB_TOKEN": TOKEN, "CI_JOB_ID": str(run)}
+            own = {} if merged else {"CI_MERGE_REQUEST_IID": self.pull.NUMBER}
+            return variables | own | {"CI_COMMIT_SHA": merged or self.pull.head}
+        variables = {name: value for name, value in self.environment.items() if name.startswith("GITHUB_")}
+        own = (
+            {"GITHUB_SHA": merged}
+            if merged
+            else {"PULL_REQUEST": self.pull.NUMBER, "PULL_REQUEST_HEAD": self.pull.head}
+        )
+        return variables | own | {"GITHUB_RUN_ID": str(run), "GITHUB_EVENT_NAME": "push" if merged else "pull_request"}
 
     @property
     def statuses(self):
@@ -37,11 +56,20 @@ class Receivers:
 
     def answer(self, method, target, headers, body):
         url = urlsplit(target)
+        if url.path == HOOK and self.hook_refusals:
+            return self.hook_refusals.pop(0)
+        if url.path.startswith("/blobs/"):
+            return 200, self.pull.artifacts[url.path.removeprefix("/blobs/")]
         if url.path == HOOK:
             self.posts += [body.decode()] if self.hook_status == 200 else []
             return self.hook_status, {}
         if headers.get("Authorization") != f"Bearer {TOKEN}":
             return 401, {"message": "Bad credentials"}
+        if url.path.endswith("/user"):
+            return (200, {"id": 7}) if url.path.startswith("/api/v4") else (403, {"message": "Not accessible"})
+        below = re.sub(rf"^/(repos/{REPOSITORY}|api/v4/projects/9)/", "", url.path)
+        if answer := self.pull.answer(method, below, dict(parse_qsl(url.query)), json.loads(body or "{}")):
+            return answer
         route = re.fullmatch(rf"/repos/{REPOSITORY}/issues(?:/(\d+)(/comments)?)?", url.path)
         if not route:
             return 404, {"message": "Not Found"}
@@ -80,10 +108,12 @@ def serve_receivers():
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, answer = receivers.answer(self.command, self.path, self.headers, body)
             self.send_response(status)
+            if isinstance(answer, str):
+                self.send_header("Location" if status == 302 else "Retry-After", answer)
             self.end_headers()
-            self.wfile.write(json.dumps(answer).encode())
+            self.wfile.write(answer if isinstance(answer, bytes) else json.dumps(answer).encode())
 
-        do_GET = do_POST = do_PATCH = respond
+        do_GET = do_POST = do_PATCH = do_PUT = respond
 
         def log_message(self, *_):
             pass

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -14,7 +15,7 @@ from kubestrata.cli import cli
 from kubestrata.engine import check as observer
 from kubestrata.engine.events import Change
 from kubestrata.engine.planning import Plan
-from kubestrata.schedule import results, summary
+from kubestrata.schedule import results, summary, webhook
 from tests.schedule.receivers import HOOK, serve_receivers
 
 
@@ -27,6 +28,8 @@ def receivers(monkeypatch):
     for name in [name for name in os.environ if name.startswith(("GITHUB_", "PULUMI_", "KUBESTRATA_WEBHOOK"))]:
         monkeypatch.delenv(name)
     with serve_receivers() as receivers:
+        receivers.pauses = []
+        monkeypatch.setattr(webhook, "time", SimpleNamespace(sleep=receivers.pauses.append, time=lambda: 1_800_000_000))
         for name, value in receivers.environment.items():
             monkeypatch.setenv(name, value)
         yield receivers
@@ -127,6 +130,23 @@ def test_without_github_the_webhook_fires_on_changes_and_a_failed_call_is_repeat
     monkeypatch.setenv("KUBESTRATA_WEBHOOK_FORMAT", "text")
     check([drifted("a")])
     assert receivers.posts[-1].startswith("kubestrata: site: 1 drift finding\n\nlab: 1 finding")
+
+
+@pytest.mark.parametrize(
+    ("refusals", "pauses", "message"),
+    [
+        ([(503, {}), (429, "30"), (429, "Fri, 15 Jan 2027 08:01:00 GMT"), (500, "soon")], [1, 30, 60, 8], ""),
+        ([(502, {})] * 5, [1, 2, 4, 8], "answered 502"),
+        ([(429, "3600")], [], "answered 429, and asks for a wait of 3600 s"),
+        ([(404, {})], [], "answered 404"),
+    ],
+)
+def test_the_webhook_is_tried_again_as_it_asks_and_at_the_next_check(check, receivers, refusals, pauses, message):
+    receivers.hook_refusals += refusals
+    assert (check([drifted("a")], "--github"), receivers.pauses) == (1 if message else 2, pauses)
+    assert (message in check.output, receivers.statuses) == (True, [] if message else ["drift"])
+    assert [check([drifted("a")], "--github") for _ in range(2)] == [2, 2]
+    assert (receivers.statuses, receivers.comments) == (["drift"], [])
 
 
 def test_one_receivers_failure_is_an_error_and_the_other_still_hears(check, receivers, monkeypatch):

@@ -5,6 +5,7 @@ The tests share one cluster and run in order.
 
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -64,6 +65,7 @@ def world(tmp_path_factory, control_plane):
             next(WheelBuilder(str(PROGRAM)).build(directory=str(folder / "home/vendor"), versions=["standard"]))
         )
         Site(folder).run("init", "home", "--backend", s3.backend(), "--source", f"./vendor/{wheel.name}")
+        Site(folder).run("init", "home", "--ci", "gitlab", "--source", f"./vendor/{wheel.name}")
         laptop = Site(folder / "home", s3.environment | {"PULUMI_CONFIG_PASSPHRASE": PASSPHRASE})
         (laptop.root / "clusters/sandbox.yaml").unlink()
         team = {"labels": {"owner": "platform"}}
@@ -78,6 +80,8 @@ def world(tmp_path_factory, control_plane):
         secrets["KUBESTRATA_WEBHOOK_URL"] = machine.pop("KUBESTRATA_WEBHOOK_URL")
         context = {f"secrets.{name}": value for name, value in secrets.items()}
         context["github.token"] = machine.pop("GITHUB_TOKEN")
+        context["github.event.number"] = receivers.pull.NUMBER
+        context["github.event.pull_request.head.sha"] = receivers.pull.head
         # pip installs the wheel and may ask no index; its dependencies are borrowed from the tests' environment.
         machine |= dict.fromkeys(["PIP_NO_INDEX", "PIP_NO_DEPS", "PIP_IGNORE_INSTALLED"], "1")
         machine["PYTHONPATH"] = sysconfig.get_path("purelib")
@@ -86,11 +90,16 @@ def world(tmp_path_factory, control_plane):
 
 
 def test_a_pull_request_gets_its_preview_from_the_installed_package(world):
-    job = world.runner.run("preview")
+    job = world.runner.run("preview", {"GITHUB_RUN_ID": "1"})
     assert job.code == 0, job
     assert "| `lab-apps` | create | `namespace/team` |" in job.summary
     assert list((world.runner.folder / "temp/kubestrata").glob("lib/*/site-packages/kubestrata/stacks"))
-    assert world.receivers.writes == []
+    (comment,) = world.receivers.pull.comments
+    assert (job.summary.strip() in comment["body"], "marker" in comment["body"], world.receivers.writes) == (
+        True,
+        False,
+        [],
+    )
 
 
 def test_a_first_plan_is_applied_from_another_clone_and_only_as_it_was(world, tmp_path):
@@ -161,3 +170,23 @@ def test_the_repair_closes_the_alert(world):
     assert job.code == 0, job
     assert [issue["state"] for issue in world.receivers.issues] == ["closed"]
     assert world.receivers.statuses == ["drift", "error", "clean"]
+
+
+@pytest.mark.parametrize("forge", ["github", "gitlab"])
+def test_the_plan_in_the_comment_is_applied_after_the_merge_and_an_approval(world, forge):
+    def run(job, merged=None, **variables):
+        variables |= world.receivers.job(forge, 2, merged)
+        if forge == "gitlab":
+            return world.runner.run_gitlab(f"kubestrata-{job}", variables)
+        return world.runner.run(job, {name: value for name, value in variables.items() if name.startswith("GITHUB_")})
+
+    file, pull = world.laptop.root / "clusters/lab.yaml", world.receivers.pull
+    file.write_text(re.sub(r"owner: \w+", f"owner: {forge}", file.read_text()))
+    commit(world.laptop.root)
+    job = run("preview")
+    assert (job.code, f"→ {forge}" in pull.comments[0]["body"]) == (0, True), job
+    pull.upload(2, job.artifact, "kubestrata-plans/" * (forge == "gitlab"))
+    pull.merged_as, pull.approvals = "b" * 40, ["approved"]
+    job = run("apply", pull.merged_as, CI_JOB_MANUAL="true")
+    assert (job.code, world.kube.get(TEAM)["metadata"]["labels"]["owner"]) == (0, forge), job
+    assert ["This plan is applied." in each["body"] for each in pull.comments] == [True]
