@@ -18,7 +18,7 @@ from kubestrata.base.data import Object, dig
 from kubestrata.base.errors import Fault, KeyPath, KubestrataError, SpecError, dotted
 from kubestrata.spec.load import Spec, load_file
 from kubestrata.spec.reader import Bare, Located
-from kubestrata.spec.strings import SECRET, literal
+from kubestrata.spec.strings import has_no_literal, literal
 
 _UNKNOWN = object()
 
@@ -80,7 +80,7 @@ class Arguments:
         """What an Output brings stays text, whatever `${…}` it holds."""
         if origin == "program":
             return text
-        if not text or (origin == "output" and not SECRET.search(text)):
+        if not text or (origin == "output" and not has_no_literal(text)):
             return literal(text)
         word = re.sub(r"[^a-z0-9]+", "_", str(key[-1]).lower())
         name = f"{word}_{hashlib.sha256(dotted(key).encode()).hexdigest()[:8]}"

@@ -15,7 +15,7 @@ from kubestrata.base.masking import Masker
 from kubestrata.base.state import Snapshot
 from kubestrata.changes import gate, rejections
 from kubestrata.changes.cascade import Cascade
-from kubestrata.changes.choice import Choice
+from kubestrata.changes.choice import Chooser
 from kubestrata.changes.creation import Creations
 from kubestrata.changes.entry import Entry, Ground
 from kubestrata.changes.objects import ObjectChanges
@@ -111,7 +111,7 @@ class ChangeSet:
         if not selection.keep_drift:
             self.repairs += add_repairs(self.entries, self.seen, set(self.releases.runs))
         if selection:
-            self._narrow(Choice(self.ground, self.saved, self.releases, recorded, self.entries).chosen(taken))
+            self._narrow(Chooser(self.ground, self.saved, self.releases, recorded, self.entries).chosen(taken))
         if selection.keep_drift:
             self.left_out += self._kept_drift()
         own = [each for each in own if each not in self.left_out] if selection else own

@@ -17,7 +17,7 @@ from kubestrata.spec.strings import secret_keys
 
 
 @dataclass
-class Choice:
+class Chooser:
     ground: Ground
     saved: Snapshot
     releases: ReleaseChanges

@@ -8,9 +8,8 @@ from typing import Any
 from kubestrata.base.data import map_leaves
 from kubestrata.base.errors import KeyPath
 from kubestrata.importing.draft import Draft
-from kubestrata.spec.strings import SECRET
+from kubestrata.spec.strings import has_no_literal, literal, literal_key
 
-_SUBSTITUTED = re.compile(r"\$(?=\{(cluster\.name|var\.[\w-]+)\})")
 _CREDENTIAL = re.compile(r"(passw(or)?d|token|api[-_]?key|secret[-_]?access[-_]?key|client[-_]?secret)$", re.IGNORECASE)
 _STRUCTURE = ("data", "stringData", "spec", "template", "containers", "env")
 
@@ -44,8 +43,8 @@ def names_a_credential(key: str | int) -> bool:
 
 
 def needs_a_secret(value: Any) -> bool:
-    """Whether the value is sensitive or contains a literal `${secret.KEY}`, which a cluster file cannot escape."""
-    return isinstance(value, Sensitive) or (isinstance(value, str) and bool(SECRET.search(value)))
+    """Whether the value is sensitive or is text such as `${secret.KEY}`, which a cluster file cannot escape."""
+    return isinstance(value, Sensitive) or (isinstance(value, str) and has_no_literal(value))
 
 
 def written(data: Any, draft: Draft, owner: str, path: tuple[str, ...] = ()) -> Any:
@@ -53,7 +52,9 @@ def written(data: Any, draft: Draft, owner: str, path: tuple[str, ...] = ()) -> 
     if isinstance(data, dict):
         is_variable = isinstance(data.get("name"), str) and not isinstance(data["name"], Sensitive)
         names: dict[str, str] = {"value": data["name"]} if is_variable else {}
-        return {key: written(item, draft, owner, (*path, names.get(key) or key)) for key, item in data.items()}
+        return {
+            literal_key(key): written(item, draft, owner, (*path, names.get(key) or key)) for key, item in data.items()
+        }
     if isinstance(data, list):
         return [written(item, draft, owner, path) for item in data]
     if not isinstance(data, str) or isinstance(data, Written):
@@ -61,7 +62,7 @@ def written(data: Any, draft: Draft, owner: str, path: tuple[str, ...] = ()) -> 
     if needs_a_secret(data) or (data and path and names_a_credential(path[-1]) and _is_content(data, path)):
         words = [word for word in path if word not in _STRUCTURE][-2:]
         return Written(draft.secret("_".join([owner, *words]), str(data)))
-    return Written(_SUBSTITUTED.sub("$$", data)) if "${" in data else data
+    return Written(literal(data)) if "${" in data else data
 
 
 def _is_content(text: str, path: tuple[str, ...]) -> bool:

@@ -19,7 +19,11 @@ SECRET_KEY = r"[A-Za-z0-9_][A-Za-z0-9_-]*"
 SECRET = re.compile(rf"\$\{{secret\.({SECRET_KEY})\}}")
 _PLAIN = re.compile(r"\$(\$?)\{(cluster\.name|var\.([\w-]+))\}")
 # What looks like a secret and is none. A shell's ${SECRET} and ${secret:-default} do not.
-_ALMOST = re.compile(rf"\$(\$?)(?!{SECRET.pattern[2:]})(?i:\{{\{{?\s*secrets?\s*(?:\.|:\s*[a-z_]))[^}}\n]{{0,60}}\}}*")
+_ALMOST = re.compile(
+    r"\$(\$?)(?!\{secret\.(?!-)(?:[\w-]|\$\{[\w.-]+\})+\})(?i:\{\{?\s*secrets?\s*(?:\.|:\s*[a-z_]))[^$}\n]{0,60}\}*",
+    re.ASCII,
+)
+_IN_A_KEY = re.compile(rf"(\$?)({SECRET.pattern})")
 _ALMOST_ALONE = re.compile(rf"(?i)(\{{\{{?\s*\.?|\$\(?)secrets?\.{SECRET_KEY}\s*[)}}]*")
 _ANSIBLES = frozenset({"group_vars", "host_vars", "extra_vars"})
 _ENCRYPTED = (
@@ -45,9 +49,8 @@ class Scope:
         """`ansible` says that templates are at home here."""
         value = node.value
         if isinstance(value, dict):
-            for name in (name for name in value if "${" in name and SECRET.search(name)):
-                faults.append(Fault((*key, name), "a key cannot hold a secret.", value[name].file, value[name].line))
-            return node.holding({k: self.substitute(v, faults, (*key, k), ansible=ansible) for k, v in value.items()})
+            items = {_as_key(k, v, faults, key) if "${" in k else k: v for k, v in value.items()}
+            return node.holding({k: self.substitute(v, faults, (*key, k), ansible=ansible) for k, v in items.items()})
         if isinstance(value, list):
             return node.holding([self.substitute(v, faults, (*key, i), ansible=ansible) for i, v in enumerate(value)])
         if value is None or not ("{" in value or value.startswith(("$", sops.CIPHER))):
@@ -78,6 +81,13 @@ class Scope:
         return node.holding(lookup(whole) if whole else _PLAIN.sub(lookup, value))
 
 
+def _as_key(name: str, node: Located, faults: list[Fault], key: KeyPath) -> str:
+    for match in (each for each in _IN_A_KEY.finditer(name) if not each[1]):
+        problem = f"a key cannot hold a secret. If it is meant as text, write ${match[0]}."
+        faults.append(Fault((*key, name), problem, node.file, node.line))
+    return _IN_A_KEY.sub(r"\2", name)
+
+
 def _slips(text: str, may_be_a_template: bool) -> Iterator[str]:
     advice = "is no secret, and would be sent as text. Write ${secret.KEY}, with a KEY of letters, digits, - and _."
     if text.startswith(sops.CIPHER):
@@ -86,6 +96,15 @@ def _slips(text: str, may_be_a_template: bool) -> Iterator[str]:
         yield f"{text} {advice} If it is meant as text, put it into vars, and refer to that."
     for match in (each for each in _ALMOST.finditer(text) if not each[1]):
         yield f"{match[0]} {advice} If it is meant as text, write ${match[0]}."
+
+
+def has_no_literal(text: str) -> bool:
+    """Whether a file cannot hold this text as it is, so that it has to travel as a secret."""
+    return bool(SECRET.search(text) or _ALMOST_ALONE.fullmatch(text) or text.startswith(sops.CIPHER))
+
+
+def literal_key(name: str) -> str:
+    return SECRET.sub(lambda match: f"${match[0]}", name)
 
 
 def literal(text: str) -> str:

@@ -171,6 +171,10 @@ def test_the_text_of_other_languages_stays_text(site, text):
     assert value_of(site, text) == text
 
 
+def test_a_secrets_key_may_be_made_of_variables(site):
+    assert value_of(site, "${secret.${cluster.name}_token}") == "${secret.lab_token}"
+
+
 def test_a_key_cannot_be_a_secret(site):
     with pytest.raises(SpecError, match="a key cannot hold a secret"):
         value_of(site, {"${secret.a}": 1})
