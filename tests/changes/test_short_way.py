@@ -17,6 +17,7 @@ from kubestrata.drift.applied import Applied
 from kubestrata.helm.installed import unequal
 from tests.apps.bench import thing
 from tests.changes.test_property import SEEDS
+from tests.runner.recording import recorded_cluster
 
 pytestmark = pytest.mark.engine
 ROUNDS = int(os.environ.get("KUBESTRATA_ROUNDS", "5"))
@@ -151,6 +152,41 @@ def test_the_engine_takes_only_what_is_due_and_a_projects_own_program_always_run
         ("lab-cluster", "stash/own"),
         ("lab-apps", "stash/own"),
     ]
+
+
+def test_the_cluster_stack_takes_the_engine_exactly_when_that_has_something_to_do(tmp_path):
+    def agree():
+        rec.save()
+        said = rec.site.run("plan", "--only", "cluster").stderr
+        is_due = rec.site.shell("pulumi", "preview", "-s", "rec-cluster", "--expect-no-changes", code=None).returncode
+        assert ("previewing" in said) == bool(is_due)
+        return bool(is_due)
+
+    with recorded_cluster(tmp_path) as rec:
+        rec.add("m1", "127.0.0.1", "control-plane", "etcd", "worker")
+        rec.up()
+        rec.file["nodes"]["m1"]["labels"] = {"tier": "a"}
+        assert agree()
+        rec.up()
+        assert not agree()
+        inventory = rec.site.root / ".kubestrata/rec/inventory/inventory.ini"
+        inventory.write_text("edited by hand")
+        assert agree()
+        inventory.unlink()
+        rec.file["upgrade"]["ready_timeout"] = 3
+        assert agree()
+        rec.file["upgrade"]["ready_timeout"] = 2
+        rec.kube.patch("/api/v1/nodes/m1", {"metadata": {"labels": {"tier": "by-hand"}}})
+        assert agree()
+        assert rec.site.changes("--only", "cluster", "--keep-drift") == {}
+
+        rec.file["nodes"]["m1"]["labels"] = {"tier": "b"}
+        rec.save()
+        assert "add `--target command/kubespray`" in rec.site.run("plan", "--target", "file/*", code=1).stderr
+        plan = rec.site.plan("--target", "host-key/m1")
+        assert (plan["changes"], plan["steps"], plan["left_out"][0]["address"]) == ([], [], "command/kubespray")
+        rec.site.up("--target", "command/kubespray")
+        assert (rec.node("m1")["metadata"]["labels"]["tier"], agree()) == ("b", False)
 
 
 def requests_for(bench, resource):

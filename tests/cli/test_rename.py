@@ -50,7 +50,7 @@ def test_nothing_changes_but_the_name_and_an_older_backup_still_restores(site, t
             "Pulumi.newer-cluster.yaml",
         ]
         assert (site.root / "clusters/newer.yaml").read_text() == FILE.replace(
-            "cluster:", "original_name: old\ncluster:"
+            "cluster:", "original_name: old\ncluster:", 1
         )
         for layer in ("cluster", "apps"):
             site.shell("pulumi", "preview", "-s", f"newer-{layer}", "--expect-no-changes", "--run-program=false")

@@ -41,6 +41,18 @@ def test_the_vm_and_the_cluster_are_adopted_together_or_not_at_all(plugin, lab, 
         assert (rec.up(), pve.writes, site.changes("--only", "cluster")) == ([], [], {})
         assert (cloud / "99-kubestrata.cfg").read_text() == "ssh_deletekeys: false\n"
 
+        # The provider has found nothing, and is asked again only once it would get to see something else.
+        assert "previewing" not in site.run("plan", "--only", "cluster").stderr
+        pve.guests[201].config["description"] = "by hand"
+        assert ["previewing" in site.run("plan", "--only", "cluster").stderr for _ in range(2)] == [True, False]
+        pve.guests[201].config["onboot"] = int(not int(pve.guests[201].config.get("onboot", 0)))
+        assert site.changes("--only", "cluster") == {"vm/w1": "update"}
+        assert site.changes("--only", "cluster", "--keep-drift") == {}
+        site.up("--target", "vm/w1")
+        for old, new in (("rec", "renamed"), ("renamed", "rec")):
+            site.run("rename", old, new)
+            site.shell("pulumi", "preview", "-s", f"{new}-cluster", "--expect-no-changes", "--exclude=**::drift")
+
         del rec.file["nodes"]["w1"]
         assert rec.up() == ["remove-node.yml w1"]
         assert (rec.calls[0]["wipe"], rec.node("w1"), 201 in pve.guests) == (True, None, False)

@@ -24,6 +24,7 @@ MARKER = "marker-of-a-secret"
 RBAC = "rbac.authorization.k8s.io"
 TRAPS = ["1.30", "no", "On", "y", "0123", "0o17", "0x1F", "1e3", "1_000", "2024-01-02", "12:30", "~", "null", "<<", "="]
 TRAPS += ["${var.x}", "$${var.x}", "${cluster.name}", "${secret.x}", "${x}", "{{ x }}", " a\n\tb \n\n", "a\r\n", ""]
+TRAPS += ["${{ secrets.X }}", "$${secret.x}", "{{ secret.x }}", "ENC[AES256_GCM,data:AA==,type:str]"]
 
 
 def namespace(name):
