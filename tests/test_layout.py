@@ -32,3 +32,15 @@ def test_each_folder_of_tests_mirrors_one_of_the_source():
 
 def test_a_test_has_a_timeout_unless_it_asks_for_another(pytestconfig):
     assert 0 < float(pytestconfig.getini("timeout")) <= 600
+
+
+def test_no_text_is_read_or_written_in_whatever_the_locale_is():
+    def is_loose(call):
+        named = {each.arg for each in call.keywords}
+        usual = {"read_text": 0, "write_text": 1}.get(getattr(call.func, "attr", None))
+        return "encoding" not in named and (
+            ("text" in named and "subprocess" in ast.unparse(call)) or usual == len(call.args)
+        )
+
+    calls = ((file.name, node) for file in SOURCES for node in ast.walk(ast.parse(file.read_text())))
+    assert [(name, node.lineno) for name, node in calls if isinstance(node, ast.Call) and is_loose(node)] == []

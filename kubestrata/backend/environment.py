@@ -69,7 +69,7 @@ def ensure_passphrase(project: Project, variables: Mapping[str, str]) -> None:
 
 def generate_passphrase(project: Project, file: Path) -> None:
     project.make_private()
-    with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as stream:
+    with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as stream:
         stream.write(secrets.token_urlsafe(32))
 
 

@@ -150,7 +150,7 @@ class StoredStack:
             return {}
         with tempfile.TemporaryDirectory() as folder:
             root, name = Path(folder), project_settings(self.project)["name"]
-            (root / "Pulumi.yaml").write_text(json.dumps({"name": name, "runtime": "python"}))
+            (root / "Pulumi.yaml").write_text(json.dumps({"name": name, "runtime": "python"}), encoding="utf-8")
             (root / "__main__.py").touch()
             variables = {**self.variables, BACKEND: root.as_uri()}
             if file := variables.get(PASSPHRASE_FILE) or os.environ.get(PASSPHRASE_FILE):
@@ -170,7 +170,7 @@ class StoredStack:
             env={**os.environ, **self.variables},
             input=stdin,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
         )
         if done.returncode:
             raise self.failure(done.stderr)

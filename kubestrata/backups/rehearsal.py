@@ -52,7 +52,7 @@ def _flags(plane: ControlPlane, backup: Backup) -> dict[str, object]:
         "kind": "EgressSelectorConfiguration",
         "egressSelections": routes,
     }
-    (plane.folder / "egress.json").write_text(json.dumps(egress))
+    (plane.folder / "egress.json").write_text(json.dumps(egress), encoding="utf-8")
     flags: dict[str, object] = {
         "egress-selector-config-file": "egress.json",
         # A hook that fails, or a policy, could refuse what the API server writes as it starts.

@@ -90,7 +90,7 @@ class Channel:
     def report(self) -> ProgramReport:
         told: dict[str, Any] = {"python_values": {}}
         file, changes = self.folder / "report", list[Any]()
-        for facts in map(json.loads, file.read_text().splitlines() if file.exists() else ()):
+        for facts in map(json.loads, file.read_text(encoding="utf-8").splitlines() if file.exists() else ()):
             told |= facts | {"python_values": told["python_values"] | facts.get("python_values", {})}
             changes += facts.get("changes", ())
         return TypeAdapter(ProgramReport).validate_python(told | {"changes": changes} if changes else told)
@@ -125,5 +125,5 @@ def cli_orders(*, is_preview: bool) -> Orders:
 def tell_cli(report: ProgramReport) -> None:
     """Adds the fields that are set to the report of this run."""
     if channel := to_cli():
-        with (channel.folder / "report").open("a") as stream:
+        with (channel.folder / "report").open("a", encoding="utf-8") as stream:
             stream.write(json.dumps({name: value for name, value in asdict(report).items() if value}) + "\n")

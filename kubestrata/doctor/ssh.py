@@ -75,7 +75,7 @@ def _check_key(access: SshAccess, declared: Collection[str]) -> Diagnosis:
     held = run_ssh(["ssh-add", "-L"]).stdout
     if (access.folder / "key").exists():
         held += run_ssh(["ssh-keygen", "-y", "-P", "", "-f", str(access.folder / "key")]).stdout
-    held += "".join(file.read_text(errors="replace") for file in Path.home().glob(".ssh/*.pub"))
+    held += "".join(file.read_text(errors="replace", encoding="utf-8") for file in Path.home().glob(".ssh/*.pub"))
     if any(key.split()[1] in held for key in declared):
         return Diagnosis("ok", "ssh", "you hold one of ssh.public_keys")
     text = f"none of ssh.public_keys is yours, so new VMs would lock you out. Add your key, or set {KEY_VARIABLE}."

@@ -52,6 +52,8 @@ def apply(
                     review.before_later_update(layer)
                 say(f"{session.spec.stack(layer)}:")
                 outcome = update(layer)
+                if not outcome.changes:
+                    say("  no changes")
                 count += len(outermost(outcome.changes))
                 again, is_first = outcome.report.again, False
                 if again and (approval := orders.approval):  # only the first can be previewed

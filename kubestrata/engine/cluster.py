@@ -83,10 +83,12 @@ class _Look:
     @property
     def _last_witness(self) -> str:
         with contextlib.suppress(OSError, ValueError):
-            return (self._session.project.workdir(self._session.spec.original_name) / "seen").read_text()
+            folder = self._session.project.workdir(self._session.spec.original_name)
+            return (folder / "seen").read_text(encoding="utf-8")
         return ""
 
     def note(self, outcome: Outcome) -> None:
         """Only the provider knows all that it compares of a VM. Where it found nothing, it would again."""
         if self._witness and not outcome.changes and not self._orders.selection:
-            (self._session.project.make_private(self._session.spec.original_name) / "seen").write_text(self._witness)
+            folder = self._session.project.make_private(self._session.spec.original_name)
+            (folder / "seen").write_text(self._witness, encoding="utf-8")

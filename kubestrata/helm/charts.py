@@ -75,12 +75,16 @@ def _logged_in(root: Path, release: HelmRelease, secrets: Secrets, logins: Path)
     if reference.startswith("oci://"):
         if username:
             login = {"auth": base64.b64encode(f"{username}:{password}".encode()).decode()}
-            (logins / "registries").write_text(json.dumps({"auths": {reference.split("/")[2]: login}}))
+            (logins / "registries").write_text(
+                json.dumps({"auths": {reference.split("/")[2]: login}}), encoding="utf-8"
+            )
             flags += ["--registry-config", str(logins / "registries")]
         flags += ["--plain-http"] * settings.plain_http + ["--ca-file", authority] * bool(authority)
     else:
         entry = {"name": "source", "url": settings.repository, "username": username, "password": password}
-        (logins / "repositories").write_text(json.dumps({"repositories": [entry | {"caFile": authority}]}))
+        (logins / "repositories").write_text(
+            json.dumps({"repositories": [entry | {"caFile": authority}]}), encoding="utf-8"
+        )
         _helm(failure, "repo", "update", *flags)
         reference = f"source/{release.chart}"
     return lambda verb, *more: _helm(failure, *verb.split(), reference, *more, *flags)
@@ -89,7 +93,7 @@ def _logged_in(root: Path, release: HelmRelease, secrets: Secrets, logins: Path)
 def _helm(failure: str, *arguments: str) -> str:
     argv = [str(toolchain.ensure("helm")), *arguments]
     try:
-        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_PATIENCE)
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", timeout=_PATIENCE)
     except subprocess.TimeoutExpired:
         raise KubestrataError(f"{failure}: no answer in {_PATIENCE} s. Check the repository's address.") from None
     if done.returncode:
@@ -111,7 +115,7 @@ def chart_digest(chart: Path) -> str:
 
 def chart_files(chart: Path) -> Iterator[Path]:
     rules = chart / ".helmignore"
-    lines = rules.read_text(errors="replace").splitlines() if rules.is_file() else []
+    lines = rules.read_text(errors="replace", encoding="utf-8").splitlines() if rules.is_file() else []
     patterns = [".git", ".DS_Store", *(line.strip().strip("/") for line in lines if not line.startswith(("#", "!")))]
 
     def kept(path: Path) -> bool:

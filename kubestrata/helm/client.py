@@ -97,7 +97,7 @@ class Helm:
 
     def _environment(self, folder: Path) -> dict[str, str]:
         """None of the user's Helm settings counts, since they could name another cluster or another store."""
-        (file := folder / "kubeconfig").write_text(self._kubeconfig_text())
+        (file := folder / "kubeconfig").write_text(self._kubeconfig_text(), encoding="utf-8")
         return {name: value for name, value in os.environ.items() if not name.startswith("HELM_")} | {
             guardian.RUN_VARIABLE: str(folder),
             "HELM_KUBECONTEXT": "helm" if self.kubeconfig else "",

@@ -41,9 +41,9 @@ class Edits:
 
 def post_renderer(folder: Path, namespace: str, edits: Edits) -> Path:
     """Writes the script into a private folder, since the values may be secret."""
-    (values := folder / "edits").write_text(json.dumps(vars(edits)))
+    (values := folder / "edits").write_text(json.dumps(vars(edits)), encoding="utf-8")
     command = shlex.join([sys.executable, "-P", "-m", __name__, namespace, str(values)])
-    (script := folder / "post-renderer").write_text(f"#!/bin/sh\nexec {command}\n")
+    (script := folder / "post-renderer").write_text(f"#!/bin/sh\nexec {command}\n", encoding="locale")
     script.chmod(0o700)
     return script
 

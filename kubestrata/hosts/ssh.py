@@ -68,7 +68,7 @@ class SshAccess:
         """Waits for the server and returns its host key, which is trusted because this is the first use."""
         for _ in attempts(timeout, 2):
             done = run_ssh([*self.command(target, "-o", "ControlPath=none", trust_new=True), "true"])
-            for line in (self.folder / "known_hosts").read_text().splitlines():
+            for line in (self.folder / "known_hosts").read_text(encoding="utf-8").splitlines():
                 name, _, key = line.partition(" ")
                 if name == target.name:
                     return key
@@ -79,7 +79,7 @@ class SshAccess:
 
 
 def write_access(folder: Path, bastion: Target | None, host_keys: Mapping[str, str], secrets: Secrets) -> SshAccess:
-    (folder / "known_hosts").write_text("".join(f"{name} {key}\n" for name, key in host_keys.items()))
+    (folder / "known_hosts").write_text("".join(f"{name} {key}\n" for name, key in host_keys.items()), encoding="utf-8")
     key = os.environ.get(KEY_VARIABLE) or secrets.get(SSH_KEY)
     if key and "PRIVATE KEY" not in key:
         if not os.path.isfile(key):  # noqa: PTH113 - the text may be too long for a path
@@ -87,7 +87,7 @@ def write_access(folder: Path, bastion: Target | None, host_keys: Mapping[str, s
         key = read_text(Path(), key)
     if key:
         (folder / "key").touch(mode=0o600)
-        (folder / "key").write_text(key.replace("\r\n", "\n").strip() + "\n")
+        (folder / "key").write_text(key.replace("\r\n", "\n").strip() + "\n", encoding="utf-8")
     return SshAccess(folder, bastion)
 
 
@@ -99,6 +99,6 @@ def temporary_access(bastion: Target | None, host_keys: Mapping[str, str], secre
 
 def run_ssh(argv: list[str]) -> subprocess.CompletedProcess[str]:
     try:
-        return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8")
     except FileNotFoundError:
         raise KubestrataError(f"{argv[0]} is not on PATH. Install the OpenSSH client.") from None

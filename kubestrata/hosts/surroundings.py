@@ -34,7 +34,7 @@ def playbook_words(playbook: Path) -> set[str]:
 def machine_identity() -> str:
     """Returns a digest of the machine id. The host name is only a fallback, since kubespray renames the host."""
     file = Path("/etc/machine-id")
-    identity = (file.read_text().strip() if file.is_file() else "") or socket.gethostname()
+    identity = (file.read_text(encoding="utf-8").strip() if file.is_file() else "") or socket.gethostname()
     return hashlib.sha256(f"kubestrata {identity}".encode()).hexdigest()[:12]
 
 

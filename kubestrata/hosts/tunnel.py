@@ -22,11 +22,11 @@ def usable_kubeconfig(spec: Spec, secrets: Secrets, outputs: Mapping[str, Any]) 
     if (tunnel := outputs.get("tunnel")) and (bastion := spec.cluster.ssh.bastion):
         socket = _socket(spec, bastion.local_port)
         leads_to = socket.with_suffix(".to")
-        if not leads_to.exists() or leads_to.read_text() != tunnel["remote"]:
+        if not leads_to.exists() or leads_to.read_text(encoding="utf-8") != tunnel["remote"]:
             close_tunnel(spec)
         with temporary_access(bastion_target(spec.cluster.ssh), {BASTION: tunnel["host_key"]}, secrets) as access:
             forward(access, socket, bastion.local_port, tunnel["remote"])
-        leads_to.write_text(tunnel["remote"])
+        leads_to.write_text(tunnel["remote"], encoding="utf-8")
     return kubeconfig if isinstance(kubeconfig := outputs.get("kubeconfig"), str) else None
 
 

@@ -73,11 +73,11 @@ class Checkout:
             for folder, _, files in os.walk(self.root / top):
                 for file in files:
                     if file.endswith((".yml", ".yaml", ".j2")):
-                        yield Path(folder, file).read_text(errors="replace")
+                        yield Path(folder, file).read_text(errors="replace", encoding="utf-8")
 
     def _text(self, file: str) -> str:
         try:
-            return (self.root / file).read_text()
+            return (self.root / file).read_text(encoding="utf-8")
         except OSError:
             raise KubestrataError(
                 f"{self.root} has no {file}. Use a whole checkout of a supported kubespray."
@@ -87,7 +87,7 @@ class Checkout:
 def published_releases(repository: str) -> list[str]:
     argv = ["git", "ls-remote", "--tags", "--refs", "--", repository]
     try:
-        done = subprocess.run(argv, capture_output=True, text=True, timeout=60, env=os.environ | _UNATTENDED)
+        done = subprocess.run(argv, capture_output=True, encoding="utf-8", timeout=60, env=os.environ | _UNATTENDED)
     except (OSError, subprocess.TimeoutExpired):
         raise ToolError(f"git gives no answer about {repository}. Check both, or name a mirror.") from None
     if done.returncode:
@@ -108,7 +108,7 @@ def _clone(release: str, repository: str) -> Path:
         if not target.is_dir():
             say(f"Cloning kubespray v{release}")
             argv = ["git", "clone", "--quiet", "--depth=1", f"--branch=v{release}", "--", repository, f"{scratch}/new"]
-            done = subprocess.run(argv, capture_output=True, text=True, env=os.environ | _UNATTENDED)
+            done = subprocess.run(argv, capture_output=True, encoding="utf-8", env=os.environ | _UNATTENDED)
             if done.returncode:
                 raise ToolError(
                     f"kubespray v{release} could not be cloned: {done.stderr.strip()}\n"

@@ -39,7 +39,10 @@ def unknown_variables(spec: Spec, checkout: Checkout) -> Iterator[str]:
     if not declared:
         return
     texts = [str(list(layer.values())) for layer in layers]
-    texts += [(spec.root / file).read_text(errors="replace") for file in playbook_files(spec.cluster, spec.nodes)]
+    texts += [
+        (spec.root / file).read_text(errors="replace", encoding="utf-8")
+        for file in playbook_files(spec.cluster, spec.nodes)
+    ]
     for name in sorted(declared - checkout.words - set(re.findall(r"\w+", " ".join(texts)))):
         hint = nearest(name, (word for word in checkout.words if "_" in word))
         yield f"kubespray {checkout.release} does not know the variable {name}.{hint}"

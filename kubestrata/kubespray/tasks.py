@@ -89,7 +89,7 @@ class Tasks:
         self.installed: dict[str, Any] = {}
         """The results of the checks for an earlier kubeadm run, as they come out on a member."""
         self._load = cache(self._read)
-        self.text = cache(lambda file: file.read_text(errors="replace"))
+        self.text = cache(lambda file: file.read_text(errors="replace", encoding="utf-8"))
         self.words_in = cache(lambda file: self._words(self.text(file)))
         self._read_variables()
         self.all = [task for name in playbooks for task in self._playbook(root / name, Task(name, ""))]

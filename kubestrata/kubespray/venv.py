@@ -18,7 +18,7 @@ from kubestrata.base.errors import ToolError
 def ansible_for(checkout: Path) -> Path:
     """Returns the folder with the `ansible-playbook` that the checkout requires, installing it if necessary."""
     requirements = checkout / "requirements.txt"
-    text = requirements.read_text()
+    text = requirements.read_text(encoding="utf-8")
     venv = toolchain.cache_dir() / "ansible" / hashlib.sha256(text.encode()).hexdigest()[:16]
     venv.parent.mkdir(parents=True, exist_ok=True)
     ready = venv / "ready"
@@ -49,7 +49,7 @@ def _python(requirements: str) -> str:
 
 
 def _uv(*arguments: str) -> None:
-    done = subprocess.run([find_uv_bin(), "--quiet", "--no-config", *arguments], capture_output=True, text=True)
+    done = subprocess.run([find_uv_bin(), "--quiet", "--no-config", *arguments], capture_output=True, encoding="utf-8")
     if done.returncode:
         raise ToolError(
             f"kubespray's requirements could not be installed: {done.stderr.strip()}\n"

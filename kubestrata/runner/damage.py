@@ -22,7 +22,7 @@ from kubestrata.spec.load import Spec
 def sandbox_sight(plane: ControlPlane) -> Sight:
     if not (plane.folder / "kubeconfig").exists():
         return Sight(is_vanished=True)
-    authorities = {data.AUTHORITY: (plane.folder / "ca.crt").read_text()}
+    authorities = {data.AUTHORITY: (plane.folder / "ca.crt").read_text(encoding="utf-8")}
     return Sight(is_whole=(plane.folder / "etcd").is_dir(), in_quorum=True, authorities=authorities)
 
 

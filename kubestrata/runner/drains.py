@@ -33,11 +33,11 @@ def require_played(live: LiveCluster, members: Sequence[Member], played: Played,
 
 def drain(live: LiveCluster, members: Sequence[Member], name: str) -> None:
     file = live.playbooks.folder / "kubeconfig"
-    file.write_text(live.working_kubeconfig(members))
+    file.write_text(live.working_kubeconfig(members), encoding="utf-8")
     flags = ["--ignore-daemonsets", "--delete-emptydir-data", "--force", f"--cache-dir={file}.cache"]
     flags += [f"--kubeconfig={file}", f"--timeout={live.record.options.drain_timeout}s"]
     argv = [str(toolchain.ensure("kubectl")), "drain", *live.node_names([name]), *flags]
-    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8")
     if done.returncode:
         raise _stop(live, members, [name], [name], "".join(done.stderr.strip().splitlines()[-1:]))
 

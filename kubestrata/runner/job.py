@@ -92,12 +92,12 @@ class ProgressFile:
 
     def read(self) -> Progress | None:
         try:
-            about, _, progress = self._file.read_text().partition(" ")
+            about, _, progress = self._file.read_text(encoding="utf-8").partition(" ")
             return Progress.model_validate_json(progress) if about == self._about else None
         except (OSError, ValueError):
             return None
 
     def write(self, progress: Progress) -> None:
         new = self._project.make_private(self._cluster) / "progress.new"
-        new.write_text(f"{self._about} {progress.model_dump_json()}")
+        new.write_text(f"{self._about} {progress.model_dump_json()}", encoding="utf-8")
         new.replace(self._file)

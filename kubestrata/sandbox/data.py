@@ -37,7 +37,7 @@ def place_keys(plane: ControlPlane, keys: Mapping[str, bytes]) -> None:
 
 
 def _run(plane: ControlPlane, program: Path, *arguments: str) -> str:
-    done = subprocess.run([program, *arguments], cwd=plane.folder, env={}, capture_output=True, text=True)
+    done = subprocess.run([program, *arguments], cwd=plane.folder, env={}, capture_output=True, encoding="utf-8")
     if done.returncode:
         raise KubestrataError(f"{program.name} failed: {''.join(done.stderr.strip().splitlines()[-1:])}")
     return done.stdout

@@ -50,22 +50,22 @@ class ControlPlane:
         with contextlib.ExitStack() as stack:
             listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
             ports = dict(zip(("etcd", "peer", "api"), (each.getsockname()[1] for each in listeners), strict=True))
-        (self.folder / "ports.json").write_text(json.dumps(ports))
+        (self.folder / "ports.json").write_text(json.dumps(ports), encoding="utf-8")
 
         def encoded(file: str) -> str:
             return base64.b64encode((self.folder / file).read_bytes()).decode()
 
         cluster = {"server": f"https://127.0.0.1:{ports['api']}", "certificate-authority-data": encoded("ca.crt")}
         user = {"client-certificate-data": encoded("admin.crt"), "client-key-data": encoded("admin.key")}
-        (self.folder / "kubeconfig").write_text(write_kubeconfig("sandbox", cluster, user))
+        (self.folder / "kubeconfig").write_text(write_kubeconfig("sandbox", cluster, user), encoding="utf-8")
         return True
 
     @property
     def kubeconfig(self) -> str:
-        return (self.folder / "kubeconfig").read_text()
+        return (self.folder / "kubeconfig").read_text(encoding="utf-8")
 
     def port(self, name: str) -> int:
-        return int(json.loads((self.folder / "ports.json").read_text())[name])
+        return int(json.loads((self.folder / "ports.json").read_text(encoding="utf-8"))[name])
 
     @property
     def is_running(self) -> bool:
@@ -97,7 +97,7 @@ class ControlPlane:
                 return True
             if child.poll() is not None:
                 break
-        last = log.read_text(errors="replace").strip().splitlines()[-1:]
+        last = log.read_text(errors="replace", encoding="utf-8").strip().splitlines()[-1:]
         raise KubestrataError(f"{component} did not start: {''.join(last)} (its log is {log})")
 
     def stop(self) -> None:
@@ -111,7 +111,7 @@ class ControlPlane:
     def _process(self, component: str) -> psutil.Process | None:
         """Returns the process in the component's pid file, or None if it has ended or the pid was reused."""
         try:
-            process = psutil.Process(int((self.folder / f"{component}.pid").read_text()))
+            process = psutil.Process(int((self.folder / f"{component}.pid").read_text(encoding="utf-8")))
             return process if Path(process.cwd()) == self.folder.resolve() else None
         except (OSError, ValueError, psutil.Error):
             return None

@@ -23,6 +23,8 @@ def require_shared_state(project: Project) -> None:
             f"in Pulumi.yaml or in the repository's variable {BACKEND}."
         )
     stacks = project.root.glob("Pulumi.*.yaml")
-    other_provider = str(backend).startswith("http") or any("secretsprovider" in each.read_text() for each in stacks)
+    other_provider = str(backend).startswith("http") or any(
+        "secretsprovider" in each.read_text(encoding="utf-8") for each in stacks
+    )
     if not other_provider and not {PASSPHRASE, PASSPHRASE_FILE} & os.environ.keys():
         raise KubestrataError(f"this job has no passphrase for the state. Add the repository's secret {PASSPHRASE}.")

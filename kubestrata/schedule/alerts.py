@@ -37,10 +37,11 @@ class Alerts:
     def _call(self, webhook: Webhook, results: Results, last: str | None) -> None:
         memory = self.project.make_private(".checks") / quote(self.subject, safe="")
         if last is None:
-            last = memory.read_text(errors="replace") if memory.exists() else ""
+            last = memory.read_text(errors="replace", encoding="utf-8") if memory.exists() else ""
         if results.fingerprint != last:
             webhook.send(self.subject, results)
-            memory.write_text(results.fingerprint)  # only now, so that the next check repeats a failed call
+            # Only now, so that the next check repeats a failed call.
+            memory.write_text(results.fingerprint, encoding="utf-8")
 
 
 @contextlib.contextmanager

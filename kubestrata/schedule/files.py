@@ -68,7 +68,7 @@ def _quoted(word: str) -> str:
 
 def _render(template: str, /, **values: object) -> str:
     """Renders a template with custom delimiters, since Jinja's usual ones clash with GitHub's expressions."""
-    text = (Path(__file__).parent / "templates" / f"{template}.j2").read_text()
+    text = (Path(__file__).parent / "templates" / f"{template}.j2").read_text(encoding="utf-8")
     engine = jinja2.Environment(
         "<%",
         "%>",

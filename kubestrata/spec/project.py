@@ -92,7 +92,7 @@ class Project:
         self.private.mkdir(mode=0o700, exist_ok=True)
         ignore = self.private / ".gitignore"
         if not ignore.exists():
-            ignore.write_text("*\n")
+            ignore.write_text("*\n", encoding="utf-8")
         folder = self.private.joinpath(*parts)
         folder.mkdir(parents=True, exist_ok=True)
         return folder

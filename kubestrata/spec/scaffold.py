@@ -39,7 +39,7 @@ def write_project(
         "Pulumi.yaml": yaml.safe_dump(settings, sort_keys=False),
         "__main__.py": _MAIN,
         ".gitignore": ".kubestrata/\nvenv/\n__pycache__/\n*.kubeconfig\n",
-        SCHEMA: (PACKAGE / "spec" / SCHEMA).read_text(),
+        SCHEMA: (PACKAGE / "spec" / SCHEMA).read_text(encoding="utf-8"),
     }
     if not (root / "Pulumi.yaml").exists():
         files["requirements.txt"] = _REQUIREMENTS.format(
@@ -48,9 +48,11 @@ def write_project(
     (root / "clusters").mkdir(parents=True, exist_ok=True)
     if starter and not any((root / "clusters").iterdir()):
         first = STARTERS[starter]
-        files[f"clusters/{first.name}"] = f"# yaml-language-server: $schema=../{SCHEMA}\n{first.read_text()}"
+        files[f"clusters/{first.name}"] = (
+            f"# yaml-language-server: $schema=../{SCHEMA}\n{first.read_text(encoding='utf-8')}"
+        )
         chart = (path for path in (EXAMPLES / "charts/hello").rglob("*") if path.is_file())
-        files |= {str(path.relative_to(EXAMPLES)): path.read_text() for path in chart}
+        files |= {str(path.relative_to(EXAMPLES)): path.read_text(encoding="utf-8") for path in chart}
     return write_missing(root, files)
 
 
@@ -73,5 +75,5 @@ def write_missing(root: Path, files: Mapping[str, str]) -> list[str]:
     written = [name for name in files if name == SCHEMA or not (root / name).exists()]
     for name in written:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(files[name])
+        (root / name).write_text(files[name], encoding="utf-8")
     return written

@@ -146,6 +146,6 @@ def _type(schema: Any) -> str:
 
 
 if __name__ == "__main__":
-    SCHEMA_FILE.write_text(schema_text())
-    REFERENCE_FILE.write_text(reference_text())
-    SHAPES_FILE.write_text(types_text())
+    SCHEMA_FILE.write_text(schema_text(), encoding="utf-8")
+    REFERENCE_FILE.write_text(reference_text(), encoding="utf-8")
+    SHAPES_FILE.write_text(types_text(), encoding="utf-8")

@@ -18,6 +18,8 @@ from kubestrata.spec.text import read_text
 CIPHER = "ENC[AES256_GCM,"
 KEY = re.compile(r"sops-[0-9a-f]{16}(?:-(int|float|bool))?")
 """The secret that stands for an encrypted value, with its type unless that is text."""
+_UNREADABLE, _NO_KEY = 1, 128
+"""The exit codes of sops from before it decrypts. With any other, its words could quote a value."""
 _TYPE = re.compile(rf"{re.escape(CIPHER)}.*,type:(\w+)\]")
 
 
@@ -77,11 +79,13 @@ def _decrypted(text: str, root: Path, file: str) -> list[Any]:
     done = subprocess.run(argv, cwd=root, input=text.encode(), capture_output=True)
     if done.returncode:
         said = " ".join(done.stderr.decode(errors="replace").replace("|", " ").split()).partition(" Recovery failed")[0]
-        if "MAC mismatch" in said or "Error decrypting tree" in said:
-            raise KubestrataError(f"{file} was changed without sops. Take it from git again, and use `sops edit`.")
-        raise KubestrataError(
-            f"{file} cannot be decrypted. Give sops its key, such as in SOPS_AGE_KEY_FILE. It says: {said[:600]}"
-        )
+        if done.returncode == _NO_KEY:
+            raise KubestrataError(
+                f"{file} cannot be decrypted. Give sops its key, such as in SOPS_AGE_KEY_FILE. It says: {said[:600]}"
+            )
+        if done.returncode == _UNREADABLE:
+            raise KubestrataError(f"sops cannot read {file}. Take it from git again. It says: {said[:600]}")
+        raise KubestrataError(f"{file} was changed without sops. Take it from git again, and use `sops edit`.")
     try:
         return [each.plain() for each in reader.parse_all(done.stdout, file)]
     except KubestrataError:  # its words could quote a value

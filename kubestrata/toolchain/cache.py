@@ -57,9 +57,9 @@ def link(path: Path, target: Path) -> None:
 
 
 def write(path: Path, text: str, mode: int = 0o644) -> None:
-    if path.is_symlink() or not path.is_file() or path.read_text() != text:
+    if path.is_symlink() or not path.is_file() or path.read_text(encoding="locale") != text:
         with _replacing(path) as new:
-            new.write_text(text)
+            new.write_text(text, encoding="locale")
             new.chmod(mode)
 
 

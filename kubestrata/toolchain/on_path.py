@@ -39,7 +39,7 @@ def version_of(path: Path, version_args: Sequence[str]) -> ToolVersion:
     key = hashlib.sha256(os.fsencode(f"{path} {status.st_mtime_ns} {status.st_size}")).hexdigest()[:32]
     note = cache.cache_dir() / "versions" / key
     if note.exists():
-        return parse(note.read_text())
+        return parse(note.read_text(encoding="utf-8"))
     # Without these variables, some tools contact the current cluster, check for an update, or fetch another Go.
     offline = {"KUBECONFIG": os.devnull, "PULUMI_SKIP_UPDATE_CHECK": "true", "GOTOOLCHAIN": "local"}
     try:

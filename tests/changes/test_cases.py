@@ -147,7 +147,7 @@ def test_a_release_carries_on_from_a_version_that_is_no_longer_served(bench):
     (finding,) = findings(bench)
     assert (finding["field"], finding["repairable"]) == ("apiVersion", False)
     assert "example.net/v1beta1 is no longer served. Declare example.net/v1" in finding["advice"]
-    assert "no changes" in bench.up().stdout
+    assert "is up: no changes" in bench.up().stdout
     apps["releases"]["usesdb"]["values"]["api"] = "v1"
     bench.declare(apps)
     bench.up()
@@ -191,7 +191,7 @@ def test_a_placeholder_keeps_what_a_program_put_there(bench):
             bench.kubectl("patch", "secret", "-n", "t", name, "--field-manager=kubernetes-replicator", "-p", data)
 
     fill("first")
-    assert "no changes" in bench.up().stdout
+    assert "is up: no changes" in bench.up().stdout
     apps["releases"]["t"]["values"], own["metadata"]["labels"] = {"edited": True}, {"edited": "yes"}
     bench.declare(apps)
     assert "2 changes" in bench.up().stdout

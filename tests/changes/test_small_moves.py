@@ -35,6 +35,14 @@ def container(bench, address):
     return bench.get(address)["spec"]["template"]["spec"]["containers"][0]
 
 
+def test_the_locale_changes_nothing(bench, monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setitem(bench.site.env, name, value)
+    bench.declare({"namespaces": {"l-a": {"annotations": {"motto": "Grüß dich"}}}})
+    bench.site.up()
+    assert (bench.get("namespace/l-a")["metadata"]["annotations"]["motto"], bench.site.changes()) == ("Grüß dich", {})
+
+
 def test_a_target_takes_what_it_needs_and_leaves_the_rest(bench):
     web = {"chart": bench.chart("web", WEB), "namespace": "t-a", "wait": False, "values": {"image": "one"}}
     apps = {"namespaces": {"t-a": {}, "t-old": {"service_accounts": {"x": None}}}, "releases": {"a": web, "b": web}}

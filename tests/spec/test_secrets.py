@@ -68,6 +68,9 @@ def test_loading_needs_no_key_and_using_says_what_is_missing(site, sops, monkeyp
     with pytest.raises(KubestrataError, match="was changed without sops") as caught:
         values_of(site, "values.yaml")
     assert "marker" not in str(caught.value)
+    file.write_text(text.replace("lastmodified: ", "lastmodified: soon #"))
+    with pytest.raises(KubestrataError, match=r"sops cannot read values\.yaml.*parsing time"):
+        values_of(site, "values.yaml")
     file.write_text(text)
     for name, message in (("SOPS_AGE_KEY_FILE", "Give sops its key"), ("PATH", "no sops on PATH")):
         monkeypatch.setenv(name, "/nowhere")

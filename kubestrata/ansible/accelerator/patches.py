@@ -58,4 +58,6 @@ def _report(path: Path, patches: dict[str, object], journal: Journal) -> None:
     if not journal.in_worker:
         with contextlib.suppress(OSError):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.write_text(json.dumps({"ansible": __version__, **patches, "learned": journal.learned}))
+            path.write_text(
+                json.dumps({"ansible": __version__, **patches, "learned": journal.learned}), encoding="utf-8"
+            )

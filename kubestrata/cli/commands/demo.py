@@ -49,10 +49,10 @@ class _Demo:
 
     def play(self) -> None:
         self.heading("One file declares a cluster and its apps")
-        result((self.root / "clusters/sandbox.yaml").read_text().rstrip())
+        result((self.root / "clusters/sandbox.yaml").read_text(encoding="utf-8").rstrip())
         self.heading("Bring both stacks up, on a real control plane with no kubelet")
         self.kubestrata("up", "--yes")
-        self.kubeconfig.write_text(self.kubestrata("kubeconfig", quiet=True))
+        self.kubeconfig.write_text(self.kubestrata("kubeconfig", quiet=True), encoding="utf-8")
         self.heading("The account may do what was declared and no more, and the release is a real one")
         account = "--as=system:serviceaccount:team-a:deployer"
         self.client("kubectl", "auth", "can-i", "create", "deployments", "--namespace=team-a", account)
@@ -65,7 +65,7 @@ class _Demo:
         self.client("kubectl", "scale", "deployment", "hello", "--replicas=5", "--namespace=team-a")
         self.client("kubectl", "create", "rolebinding", "stray", "--clusterrole=admin", "--user=someone", "-n=team-a")
         result("$ echo intruder >> .kubestrata/sandbox/inventory/inventory.ini")
-        with (self.root / ".kubestrata/sandbox/inventory/inventory.ini").open("a") as inventory:
+        with (self.root / ".kubestrata/sandbox/inventory/inventory.ini").open("a", encoding="utf-8") as inventory:
             inventory.write("intruder\n")
         self.heading("`drift` says what changed in the cluster, and who changed it")
         self.kubestrata("drift", expect=2)
@@ -95,7 +95,9 @@ class _Demo:
         if not quiet:
             result(f"$ {shlex.join(shown)}")
         output = subprocess.PIPE if quiet else None
-        with subprocess.Popen([*program, *shown[1:]], cwd=self.root, env=self.env, stdout=output, text=True) as child:
+        with subprocess.Popen(
+            [*program, *shown[1:]], cwd=self.root, env=self.env, stdout=output, encoding="utf-8"
+        ) as child:
             try:
                 text = child.communicate()[0]
             except KeyboardInterrupt:

@@ -61,7 +61,7 @@ def listing_of(path: Path) -> Listing:
         env = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "_ANSIBLE_"))}
         env |= {"ANSIBLE_CONFIG": f"{empty}/ansible.cfg", "ANSIBLE_HOME": empty}
         argv = [sys.executable, "-P", "-m", "kubestrata.importing.inventory.files", str(path.absolute())]
-        done = subprocess.run(argv, cwd=empty, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        done = subprocess.run(argv, cwd=empty, env=env, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8")
     if done.returncode:
         raise KubestrataError(f"Ansible could not read {path}: {''.join(done.stderr.strip().splitlines()[-1:])}")
     answer = json.loads(done.stdout)

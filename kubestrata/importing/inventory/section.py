@@ -189,7 +189,7 @@ def _pin_what_kubespray_chose(listing: Listing, layers: VariableLayers, path: Pa
     token = (path if path.is_dir() else path.parent) / "credentials/kube_encrypt_token.creds"
     if any(layers.values("kube_encrypt_secret_data").values()) and not layers.values("kube_encrypt_token"):
         with contextlib.suppress(OSError, ValueError):
-            layers.groups["all"]["kube_encrypt_token"] = token.read_text().strip()
+            layers.groups["all"]["kube_encrypt_token"] = token.read_text(encoding="utf-8").strip()
 
 
 def _leave_what_cannot_move(draft: Draft, layers: VariableLayers) -> None:
