@@ -59,7 +59,9 @@ class StoredStack:
         try:
             if self.is_in_no_file:
                 raise NoSuchStack
-            deployment = (not decrypted and self._from_its_file()) or self.exported(decrypted)
+            deployment = self._from_its_file()
+            if not deployment or (decrypted and (deployment.get("resources") or self.settings_file in _AHEAD)):
+                deployment = self.exported(decrypted)
         except NoSuchStack:
             self.require_unknown()
             return None
