@@ -32,9 +32,9 @@ def judge(ctx: Situation) -> tuple[bool, str]:
     decision = decide(ctx, nodes)
     if decision.is_new or not _is_all_there(ctx, decision):
         return False, ""
-    return True, hashlib.sha256(
-        json.dumps(list(_seen(ctx, survey)), default=repr).encode()
-    ).hexdigest() if survey else ""
+    if not survey:
+        return True, ""
+    return True, hashlib.sha256(json.dumps(list(_seen(ctx, survey)), default=repr).encode()).hexdigest()
 
 
 def _is_all_there(ctx: Situation, decision: Decision) -> bool:
