@@ -107,7 +107,7 @@ def make_plan(
                 plan.spared["apps"] = []
                 plan.notes.append("The apps can be compared once the cluster runs again.")
                 return plan
-    _require_known(selection, known | {each.address for each in (*plan.changes, *plan.left_out)})
+    _require_known(selection, known | {each.address for each in (*plan.changes, *plan.left_out)}, only)
     return plan
 
 
@@ -122,8 +122,9 @@ def _is_aimed_at(session: Session, layer: Layer, selection: Selection) -> bool:
     return is_by_kind or selection.aims_at(*(address(each.urn) for each in saved if each.raw.get("custom")))
 
 
-def _require_known(selection: Selection, addresses: set[str]) -> None:
+def _require_known(selection: Selection, addresses: set[str], only: Layer | None) -> None:
     for target in selection.targets:
         if not any(matches(target, each) for each in addresses):
             hint = nearest(target, addresses) or " Give an address as `kubestrata plan` shows it."
-            raise KubestrataError(f"--target {target} is neither in the file nor in the state.{hint}")
+            where = f"not in the {only} stack" if only else "neither in the file nor in the state"
+            raise KubestrataError(f"--target {target} is {where}.{hint}")

@@ -49,6 +49,8 @@ def test_a_target_takes_what_it_needs_and_leaves_the_rest(bench):
     apps["manifests"] = {"data": {"objects": [claim("data", "t-a")], "wait": False}}
     bench.declare(json.loads(json.dumps(apps)))
     bench.site.up()
+    elsewhere = bench.site.run("plan", "--only", "cluster", "--target", "release/t-a/a", code=1)
+    assert "release/t-a/a is not in the cluster stack" in elsewhere.stderr
     two = web | {"values": {"image": "two"}}
     broken = web | {"chart": bench.chart("broken", "{{ fail 0 }}")}
     releases = {"a": two, "b": broken, "c": two | {"namespace": "t-new"}}

@@ -70,3 +70,8 @@ def test_the_command_asks_helm_and_git_and_one_failure_hides_no_other_answer(sit
         ["release/a/oci", "1.10.0", None, "2.0.0"],
     ]
     assert [each.partition(":")[0] for each in report["errors"]] == ["release/a/gone"]
+
+
+def test_it_says_when_it_has_not_looked_at_kubernetes(site):
+    site.copy_examples("clusters/sandbox.yaml", "charts/hello")
+    assert "Kubernetes was not looked at" in site.run("outdated").stderr
