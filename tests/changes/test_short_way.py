@@ -48,11 +48,10 @@ class Project:
         self.apps["access"][name] = {"users": ["one"], "cluster_role": "view", "namespaces": [name]}
 
     def remove_a_team(self):
-        if len(self.apps["namespaces"]) > 2:
-            name = self.team()
-            for section in self.apps.values():
-                section.pop(name, None)
-            del self.apps["releases"][f"r{name}"]
+        name = self.random.choice([each for each in self.apps["namespaces"] if self.bench.get(f"namespace/{each}")])
+        for section in self.apps.values():
+            section.pop(name, None)
+        del self.apps["releases"][f"r{name}"]
 
     def label(self):
         self.apps["namespaces"][self.team()]["labels"] = {"tier": self.word()}
@@ -100,7 +99,14 @@ class Project:
 def saved(bench):
     """What the next update, or a destroy, goes by."""
     state = Snapshot.of(json.loads(bench.pulumi("stack", "export", "--show-secrets"))["deployment"])
-    baseline = asdict(Applied.read(state, AppsRecord.read(state).cluster)) | {"leaving": None}
+    applied = Applied.read(state, AppsRecord.read(state).cluster)
+    # The baseline is written before the deletions, so until the next update it has what is gone, and masks its secrets.
+    gone = {each for each in applied.leaving if each not in state}
+    baseline = asdict(applied.but_as_in(Applied(), gone)) | {
+        "leaving": set(applied.leaving) - gone,
+        "with_secrets": set(applied.with_secrets) - gone,
+        "secret_values": bench.site.env["KUBESTRATA_SECRET_WORD"] in applied.secret_values,
+    }
     return baseline | {
         each.urn: [each.inputs, each.needs, each.raw.get("provider"), dig(each.raw, "resourceHooks", "BeforeDelete")]
         for each in state.resources
@@ -123,6 +129,7 @@ def test_the_short_way_and_the_whole_engine_agree(bench, seed):
         short = saved(bench)
         bench.pulumi("up", "--yes", "--skip-preview", "--expect-no-changes")
         assert list(unequal(short, saved(bench), ())) == [], edits
+        assert short["secret_values"]
         assert "updating lab-cluster" not in said
         assert "updating lab-apps" in said or short == before, edits
         before = short
