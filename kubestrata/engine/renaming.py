@@ -14,6 +14,7 @@ from kubestrata.engine.session import Session
 from kubestrata.lifecycle.restoration import require_no_restore
 from kubestrata.spec import reader
 from kubestrata.spec.base import DnsLabel
+from kubestrata.spec.documents import files_of
 from kubestrata.spec.load import LAYERS
 from kubestrata.spec.project import Project
 from kubestrata.spec.text import decode, read_bytes
@@ -81,7 +82,8 @@ def _require_possible(session: Session, new: str) -> None:
 
 def _extends(project: Project, name: str, file: Path) -> bool:
     written = reader.read(project.root, project.cluster_file(name)).plain().get("extends") or ()
-    return any(os.path.normpath(each) == str(file) for each in ([written] if isinstance(written, str) else written))
+    patterns = [written] if isinstance(written, str) else written
+    return any(os.path.normpath(found) == str(file) for each in patterns for found in files_of(project.root, str(each)))
 
 
 def _edited(text: str, file: str, new: str, original: str) -> str:

@@ -37,6 +37,8 @@ def test_nothing_changes_but_the_name_and_an_older_backup_still_restores(site, t
         site.write("clusters/other.yaml", {"extends": "clusters/old.yaml"})
         assert "there is a cluster other already" in site.run("rename", "old", "other", code=1).stderr
         assert "other extends clusters/old.yaml" in site.run("rename", "old", "new", code=1).stderr
+        site.write("clusters/other.yaml", {"extends": ["clusters/ol*.yaml"]})
+        assert "other extends clusters/old.yaml" in site.run("rename", "old", "new", code=1).stderr
         (site.root / "clusters/other.yaml").unlink()
 
         # As if it was killed after the file.
