@@ -113,9 +113,12 @@ class Bench:
         """What the probe chart was rendered with."""
         return json.loads(self.get(f"configmap/{namespace}/{release}-values")["data"]["values"])
 
-    def releases(self):
-        listed = json.loads(self.tool("helm", "list", "--all", "--all-namespaces", "-o", "json"))
-        return {each["name"]: (each["status"], int(each["revision"])) for each in listed}
+    def releases(self, namespace=None):
+        where = f"--namespace={namespace}" if namespace else "--all-namespaces"
+        listed = json.loads(self.tool("helm", "list", "--all", where, "-o", "json"))
+        found = {each["name"]: (each["status"], int(each["revision"])) for each in listed}
+        assert len(found) == len(listed), "two namespaces have a release of one name: say which is meant"
+        return found
 
     def state(self):
         return (self.site.root / ".kubestrata/.pulumi/stacks/site/lab-apps.json").read_bytes()

@@ -147,7 +147,8 @@ def test_what_is_forgotten_stays_running_and_is_no_longer_ours(bench):
     assert set(bench.changes().values()) == {"forget"}
     bench.site.up()
     assert list(map(bench.uid, handed)) == uids
-    assert (bench.releases()["web"], bench.get("configmap/default/theirs")["data"]) == (("deployed", 1), patch["data"])
+    assert bench.releases("f-made") == {"web": ("deployed", 1)}
+    assert bench.get("configmap/default/theirs")["data"] == patch["data"]
     own = json.loads(bench.kubectl("get", "deploy", "own", "-n", "f-a", "-o", "json", "--show-managed-fields"))
     assert not any(word in json.dumps(own["metadata"]) for word in ("kubestrata", "pulumi"))
     assert bench.kubectl("get", "secrets", "-n", "f-made", "-l", "kubestrata-owner", "-o", "name") == ""
