@@ -210,7 +210,7 @@ def test_nodes_that_wait_for_their_replacement_stay_as_they_are(lab, pve):
     del pve.guests[203]
     lab.edit({"node_pools.web.generation": 2, "node_pools.web.vm.disk": 8})
     run = declare(lab, saved, absent=["web-1"], held=["web-2", "web-3"])
-    assert [name for name in run.inputs if name.startswith("vm/")] == ["vm/web-2", "vm/web-1"]
+    assert [name for name in run.inputs if name.startswith("vm/")] == ["vm/web-1", "vm/web-2"]
     assert list(run.requests["vm/web-2"].ignoreChanges) == ["*"]
     assert [run.saved[f"machine/web-{n}"].outputs["record"]["generation"] for n in (2, 3)] == [1, 1]
 

@@ -26,7 +26,7 @@ OWNER = "5e1f0c9a-owner"
 
 @dataclass
 class Run:
-    """What the program declared, by resource name."""
+    """What the program declared, sorted by resource name."""
 
     inputs: dict = field(default_factory=dict)
     requests: dict = field(default_factory=dict)
@@ -38,7 +38,7 @@ class Run:
     """The values that the plan shows, by address."""
 
     def after(self, name):
-        return [urn.rpartition("::")[2] for urn in self.requests[name].dependencies if "::vm/" in urn]
+        return sorted(urn.rpartition("::")[2] for urn in self.requests[name].dependencies if "::vm/" in urn)
 
     def call_hook(self, name):
         asyncio.run(self.hooks[name](SimpleNamespace(name=name)))
@@ -101,6 +101,8 @@ def declare(lab, saved=None, *, absent=(), held=(), environment=None):
     variables = trust_variables(spec) if environment is None else environment
     with mock.patch.dict(os.environ, variables), mock.patch.object(pulumi, "ResourceHook", remember):
         contextvars.copy_context().run(in_own_loop)
+    # The SDK registers resources from several threads, so the order of their arrival means nothing.
+    run.inputs, run.requests, run.saved = (dict(sorted(each.items())) for each in (run.inputs, run.requests, run.saved))
     return run
 
 
