@@ -1,6 +1,5 @@
 """Gives a cluster another name: its file first, then its stacks. Nothing outside the project and its state changes."""
 
-import os
 import re
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from kubestrata.engine.session import Session
 from kubestrata.lifecycle.restoration import require_no_restore
 from kubestrata.spec import reader
 from kubestrata.spec.base import DnsLabel
-from kubestrata.spec.documents import files_of
+from kubestrata.spec.documents import extends
 from kubestrata.spec.load import LAYERS
 from kubestrata.spec.project import Project
 from kubestrata.spec.text import decode, read_bytes
@@ -46,8 +45,8 @@ def _rename_file(session: Session, new: str) -> None:
     _require_possible(session, new)
     file = Path(project.cluster_file(spec.name))
     target = file.with_stem(new) if file.stem == spec.name else file
-    for other in (name for name in project.cluster_names if name != spec.name and target != file):
-        if _extends(project, other, file):
+    for other in project.cluster_names:
+        if extends(project.root, project.cluster_file(other), file):
             raise KubestrataError(f"{other} extends {file}. Move what they share into a file outside clusters/ first.")
     if target != file and (project.root / target).exists():
         raise KubestrataError(f"{target} is there already. Choose another name, or move that file away.")
@@ -78,12 +77,6 @@ def _require_possible(session: Session, new: str) -> None:
                 f"there is a stack {taken.name} already. Choose another name; or, if that stack is empty, remove it "
                 f"with `pulumi stack rm {taken.name}`."
             )
-
-
-def _extends(project: Project, name: str, file: Path) -> bool:
-    written = reader.read(project.root, project.cluster_file(name)).plain().get("extends") or ()
-    patterns = [written] if isinstance(written, str) else written
-    return any(os.path.normpath(found) == str(file) for each in patterns for found in files_of(project.root, str(each)))
 
 
 def _edited(text: str, file: str, new: str, original: str) -> str:

@@ -2,9 +2,8 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,18 +45,25 @@ def merge(base: Located, top: Located) -> Located:
     return replace(top, value=merged)
 
 
-def read_extended(root: Path, file: str, chain: tuple[str, ...] = (), warnings: list[Fault] | None = None) -> Located:
+def read_extended(root: Path, file: str, warnings: list[Fault]) -> Located:
     """A file merged over the files that it extends, in their order."""
-    return _extended(root, file, chain, [] if warnings is None else warnings, count(1))
+    return _extended(root, file, (), warnings, [])
 
 
-def _extended(root: Path, file: str, chain: tuple[str, ...], warnings: list[Fault], reads: Iterator[int]) -> Located:
+def extends(root: Path, file: str, other: Path) -> bool:
+    """Whether a file extends the other one, itself or through further files."""
+    reads: list[str] = []
+    _extended(root, file, (), [], reads)
+    return any((root / each).samefile(root / other) for each in reads)
+
+
+def _extended(root: Path, file: str, chain: tuple[str, ...], warnings: list[Fault], reads: list[str]) -> Located:
     document = reader.read(root, file)
     if not isinstance(document.value, dict):
         raise SpecError([Fault((), "must be a mapping, with keys such as cluster and apps.", file, document.line)])
     own = {key: item for key, item in document.value.items() if not key.startswith("x-")}  # x- keys only hold anchors
-    extends = own.pop("extends", Located(None, file, 0))
-    parents = extends.value if isinstance(extends.value, list) else [extends] if extends.value else []
+    given = own.pop("extends", Located(None, file, 0))
+    parents = given.value if isinstance(given.value, list) else [given] if given.value else []
     merged = Located({}, file, 1)
     chain = (*chain, os.path.normpath(file))
 
@@ -74,9 +80,10 @@ def _extended(root: Path, file: str, chain: tuple[str, ...], warnings: list[Faul
             "" if names else f"{parent.plain()!r} is not a file, and matches none. Paths start at the project's root."
         )
         for name in names:
+            reads.append(name)
             if os.path.normpath(name) in chain:
                 problem = f"{' extends '.join((*chain, name))}. Break the circle."
-            elif next(reads) > MAX_EXTENDED:
+            elif len(reads) > MAX_EXTENDED:
                 problem = f"leads to more than {MAX_EXTENDED} files, counting each mention. Join some of them."
             if problem:
                 break

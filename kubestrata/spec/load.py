@@ -137,7 +137,7 @@ def load(project: Project, name: str, settings: Sequence[str] = ()) -> Spec:
 @collector_paused()
 def load_file(root: Path, file: str, settings: Sequence[str] = ()) -> Spec:
     warnings: list[Fault] = []
-    document = documents.read_extended(root, file, warnings=warnings)
+    document = documents.read_extended(root, file, warnings)
     for setting in settings:
         document = replace(documents.merge(document, documents.override(setting)), file=file)
     return load_document(root, document, Path(file).stem, warnings)

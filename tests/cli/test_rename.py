@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from kubestrata.base.errors import KubestrataError
-from kubestrata.engine.renaming import _edited
+from kubestrata.engine.renaming import _edited, rename
 from kubestrata.spec.load import load
 from kubestrata.spec.project import Project
 
@@ -34,11 +34,8 @@ def test_nothing_changes_but_the_name_and_an_older_backup_still_restores(site, t
         site.up()
         site.run("backup", "--out", tmp_path / "before.zip")
         kubeconfig = site.run("kubeconfig").stdout
-        site.write("clusters/other.yaml", {"extends": "clusters/old.yaml"})
+        site.write("clusters/other.yaml", FILE)
         assert "there is a cluster other already" in site.run("rename", "old", "other", code=1).stderr
-        assert "other extends clusters/old.yaml" in site.run("rename", "old", "new", code=1).stderr
-        site.write("clusters/other.yaml", {"extends": ["clusters/ol*.yaml"]})
-        assert "other extends clusters/old.yaml" in site.run("rename", "old", "new", code=1).stderr
         (site.root / "clusters/other.yaml").unlink()
 
         # As if it was killed after the file.
@@ -67,6 +64,18 @@ def test_nothing_changes_but_the_name_and_an_older_backup_still_restores(site, t
         site.run("backup")
     finally:
         site.run("destroy", "--yes")
+
+
+@pytest.mark.parametrize("file", ["clusters/old.yaml", "clusters/older.yaml"])
+@pytest.mark.parametrize("parent", ["{file}", "./clusters/ol*.yaml", "common/between.yaml", "{root}/{file}"])
+def test_a_file_that_another_cluster_extends_is_not_touched(site, file, parent):
+    """The heir would lose its parent, or take on its `original_name`."""
+    site.write(file, text := "name: old\ncluster: {kubeconfig: '${secret.k}'}\n")
+    site.write("common/between.yaml", {"extends": file})
+    site.write("clusters/heir.yaml", {"name": "heir", "extends": [parent.format(file=file, root=site.root)]})
+    with pytest.raises(KubestrataError, match=f"heir extends {file}"):
+        rename(Project(site.root), "old", "new")
+    assert (site.root / file).read_text() == text
 
 
 @pytest.mark.parametrize(
