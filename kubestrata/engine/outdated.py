@@ -27,13 +27,14 @@ class Newer:
 @dataclass
 class Outdated:
     newer: list[Newer] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
 
 def outdated(session: Session) -> Outdated:
     """A source that cannot be asked is an error, and the others are still asked."""
     report, releases = Outdated(), session.spec.declared.releases.values()
-    questions: list[Callable[[], Iterator[Newer]]] = [partial(_cluster, session)]
+    questions: list[Callable[[], Iterator[Newer]]] = [partial(_cluster, session, report)]
     questions += (partial(_chart, session, each) for each in releases if not each.is_local)
 
     def ask(question: Callable[[], Iterator[Newer]]) -> list[Newer]:
@@ -57,12 +58,14 @@ def _chart(session: Session, release: HelmRelease) -> Iterator[Newer]:
         yield Newer(release.address, now, step, newest, remark)
 
 
-def _cluster(session: Session) -> Iterator[Newer]:
+def _cluster(session: Session, report: Outdated) -> Iterator[Newer]:
     cluster = session.spec.cluster
     if checkout := review.checkout_of(session.spec):
         release, version = cluster.kubespray.version or checkout.release, str(cluster.kubernetes_version)
         installable = checkout.kubernetes_versions(cluster.kubespray.extra_vars)
         yield from steps(release, published_releases(cluster.kubespray.repository), version, installable)
+    else:
+        report.notes.append("Kubernetes was not looked at, since kubespray does not install this cluster.")
 
 
 def steps(release: str, published: Sequence[str], version: str, installable: Sequence[str]) -> Iterator[Newer]:

@@ -74,4 +74,6 @@ def test_the_command_asks_helm_and_git_and_one_failure_hides_no_other_answer(sit
 
 def test_it_says_when_it_has_not_looked_at_kubernetes(site):
     site.copy_examples("clusters/sandbox.yaml", "charts/hello")
-    assert "Kubernetes was not looked at" in site.run("outdated").stderr
+    (note,) = json.loads(site.run("outdated", "--json").stdout)["notes"]
+    assert note.startswith("Kubernetes was not looked at")
+    assert site.run("outdated").stderr == f"note: {note}\n"

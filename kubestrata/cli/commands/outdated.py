@@ -24,8 +24,8 @@ def command(project: Project, name: str | None, as_json: bool) -> int:
         result(table([("WHAT", "NOW", "NEXT", "NEWEST", ""), *rows]))
     elif not report.errors:
         result(f"{session.spec.name} has nothing newer to go to.")
-    if session.spec.cluster.sandbox or session.spec.cluster.kubeconfig:
-        say("note: Kubernetes was not looked at, since kubespray does not install this cluster.")
+    for note in report.notes:
+        say(f"note: {note}")
     for error in report.errors:
         say(f"error: {error}")
     return int(bool(report.errors))
