@@ -60,6 +60,7 @@ class StoredStack:
             if self.is_in_no_file:
                 raise NoSuchStack
             deployment = self._from_its_file()
+            # An empty state needs no decrypting. But what was read ahead is taken now, before it can go stale.
             if not deployment or (decrypted and (deployment.get("resources") or self.settings_file in _AHEAD)):
                 deployment = self.exported(decrypted)
         except NoSuchStack:

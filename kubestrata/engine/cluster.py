@@ -62,7 +62,7 @@ class _Look:
 
     def __init__(self, session: Session, orders: Orders) -> None:
         self._session, self._orders, self._stack, self.outcome = session, orders, session.stack("cluster"), Outcome()
-        self._witness = ""
+        self._witness, self._seen = "", session.project.workdir(session.spec.original_name) / "seen"
 
     @cached_property
     def is_settled(self) -> bool:
@@ -83,12 +83,11 @@ class _Look:
     @property
     def _last_witness(self) -> str:
         with contextlib.suppress(OSError, ValueError):
-            folder = self._session.project.workdir(self._session.spec.original_name)
-            return (folder / "seen").read_text(encoding="utf-8")
+            return self._seen.read_text(encoding="utf-8")
         return ""
 
     def note(self, outcome: Outcome) -> None:
         """Only the provider knows all that it compares of a VM. Where it found nothing, it would again."""
         if self._witness and not outcome.changes and not self._orders.selection:
-            folder = self._session.project.make_private(self._session.spec.original_name)
-            (folder / "seen").write_text(self._witness, encoding="utf-8")
+            self._session.project.make_private(self._session.spec.original_name)
+            self._seen.write_text(self._witness, encoding="utf-8")

@@ -29,10 +29,7 @@ def existing_kubeconfig(spec: Spec, secrets: Secrets) -> str:
         document = reader.parse(secrets.require(secret[1]), source)
     else:
         document, folder = reader.read(spec.root, source), (spec.root / source).parent
-    try:
-        return flatten(document.plain(), spec.cluster.context, folder, spec.root)
-    except ValueError as error:
-        raise KubestrataError(f"{source}: {error}") from None
+    return _flattened(source, document, spec.cluster.context, folder, spec.root)
 
 
 def given_kubeconfig(given: str, context: str | None, root: Path) -> str:
@@ -43,19 +40,20 @@ def given_kubeconfig(given: str, context: str | None, root: Path) -> str:
         source, folder, document = given, file.parent, reader.read(file.parent, file.name)
     else:
         raise KubestrataError("the kubeconfig is neither the path of a file nor a kubeconfig's text. Give either.")
-    try:
-        return flatten(document.plain(), context, folder, root)
-    except ValueError as error:
-        raise KubestrataError(f"{source}: {error}") from None
+    return _flattened(source, document, context, folder, root)
 
 
 def read_kubeconfig(file: Path, root: Path) -> str:
     """The current context of a file that the command line names."""
     file = file.absolute()
+    return _flattened(str(file), reader.read(file.parent, file.name), None, file.parent, root)
+
+
+def _flattened(source: str, document: reader.Located, context: str | None, folder: Path, root: Path) -> str:
     try:
-        return flatten(reader.read(file.parent, file.name).plain(), None, file.parent, root)
+        return flatten(document.plain(), context, folder, root)
     except ValueError as error:
-        raise KubestrataError(f"{file}: {error}") from None
+        raise KubestrataError(f"{source}: {error}") from None
 
 
 def flatten(config: Any, chosen: str | None, folder: Path, root: Path) -> str:
