@@ -3,12 +3,12 @@
 import base64
 import contextlib
 import json
-import socket
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from kubestrata.base import guardian
 from kubestrata.base.errors import ApiError, KubestrataError, Unreachable
+from kubestrata.base.ports import free_ports
 from kubestrata.base.secrets import Secrets
 from kubestrata.base.waiting import attempts
 from kubestrata.hosts.tunnel import forward
@@ -94,8 +94,7 @@ class LiveCluster:
         if self.record.options.bastion is None:
             return self.kubeconfig(address)
         if address not in self._tunnels:
-            with socket.create_server(("127.0.0.1", 0)) as free:
-                port = free.getsockname()[1]
+            port = next(free_ports())
             sockets = guardian.control_sockets(self.playbooks.folder)
             forward(self.playbooks.access, sockets / f"api{port}", port, address)
             self._tunnels[address] = port

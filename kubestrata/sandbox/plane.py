@@ -17,6 +17,7 @@ import psutil
 
 from kubestrata import toolchain
 from kubestrata.base.errors import KubestrataError
+from kubestrata.base.ports import free_ports
 from kubestrata.base.waiting import attempts
 from kubestrata.kube.client import Kube, write_kubeconfig
 from kubestrata.sandbox import pki
@@ -47,9 +48,7 @@ class ControlPlane:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.folder.chmod(0o700)
         pki.create(self.folder)
-        with contextlib.ExitStack() as stack:
-            listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
-            ports = dict(zip(("etcd", "peer", "api"), (each.getsockname()[1] for each in listeners), strict=True))
+        ports = dict(zip(("etcd", "peer", "api"), free_ports(), strict=False))
         (self.folder / "ports.json").write_text(json.dumps(ports), encoding="utf-8")
 
         def encoded(file: str) -> str:

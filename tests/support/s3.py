@@ -13,6 +13,7 @@ from pathlib import Path
 import httpx
 import psutil
 
+from kubestrata.base.ports import free_ports
 from kubestrata.toolchain import ensure_conda
 
 BUCKET = "state"
@@ -72,9 +73,8 @@ def serve_s3(folder):
     """Gives an `S3` whose data is in the folder."""
     weed = ensure_conda("seaweedfs", ["seaweedfs=4.18"]) / "bin/weed"
     folder.mkdir(parents=True, exist_ok=True)
-    with contextlib.ExitStack() as stack:
-        flags = [f"{part}.{port}" for part in _PARTS for port in ("port", "port.grpc")]
-        ports = {flag: stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for flag in flags}
+    flags = [f"{part}.{port}" for part in _PARTS for port in ("port", "port.grpc")]
+    ports = dict(zip(flags, free_ports(), strict=False))
     secret_key = secrets.token_hex(16)
     login = {"accessKey": "kubestrata", "secretKey": secret_key}
     identity = {"name": "kubestrata", "credentials": [login], "actions": ["Read", "Write", "List"]}
