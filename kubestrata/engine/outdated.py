@@ -45,6 +45,7 @@ def outdated(session: Session) -> Outdated:
             return []
 
     report.newer += (each for found in together(ask, questions) for each in found)
+    report.errors.sort()  # they came in the threads' order
     return report
 
 
