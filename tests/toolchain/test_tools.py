@@ -3,8 +3,8 @@ import os
 import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
@@ -70,9 +70,9 @@ def test_an_unreachable_maker_is_passed_over_at_once_and_not_asked_again(linux, 
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setattr(makers, "KUBERNETES", f"http://127.0.0.1:{closed.getsockname()[1]}")
-        started = time.monotonic()
-        assert says(ensure("kubectl", "1.33.9")) == "registries"
-        assert time.monotonic() - started < 15
+        with mock.patch.object(socket, "create_connection", wraps=socket.create_connection) as connect:
+            assert says(ensure("kubectl", "1.33.9")) == "registries"
+        assert [call.args[0] for call in connect.call_args_list].count(closed.getsockname()) == 1
     monkeypatch.setattr(makers, "KUBERNETES", serving)
     linux.requests.clear()
     assert says(ensure("kubectl", "1.33.9")) == "registries"
