@@ -6,28 +6,17 @@ import signal
 import subprocess
 import time
 
-import psutil
 import pytest
 
 from kubestrata.apps.ownership import OWNER
 from kubestrata.kube.client import Kube
 from tests.apps.bench import deployment, thing, widget_definition
 from tests.changes.test_cases import until
+from tests.support.processes import family, is_alive
 
 pytestmark = pytest.mark.engine
 
 SECRET = 'first-marker "quoted" <é>\nsecond-marker-line'
-
-
-def family(run):
-    return psutil.Process(run.pid).children(recursive=True)
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def start(bench, *arguments, **streams):

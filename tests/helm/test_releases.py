@@ -1,15 +1,13 @@
 """A release's life after its first install."""
 
 import json
-import os
-import signal
 import subprocess
 import time
 
-import psutil
 import pytest
 
 from tests.apps.bench import deployment, thing
+from tests.support.processes import kill_all
 
 pytestmark = pytest.mark.engine
 
@@ -90,19 +88,14 @@ def test_a_failed_release_is_tried_again_and_atomic_rolls_back(bench):
 
 def kill_up_when(bench, condition):
     argv = bench.site.argv("up", "--yes", "--only", "apps")
-    process = psutil.Popen(argv, cwd=bench.site.root, env=bench.site.environment, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(argv, cwd=bench.site.root, env=bench.site.environment, stderr=subprocess.DEVNULL)
     try:
         deadline = time.monotonic() + 180
         while not condition():
             assert process.poll() is None and time.monotonic() < deadline
             time.sleep(0.3)
     finally:
-        family = [process, *process.children(recursive=True)]
-        for each in family:
-            os.kill(each.pid, signal.SIGSTOP)
-        for each in family:
-            each.kill()
-        process.wait()
+        kill_all(process)
 
 
 def test_releases_left_pending_by_a_kill_are_recovered(bench):

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import signal
 import subprocess
 import time
 from pathlib import Path
@@ -15,6 +14,7 @@ import yaml
 from kubestrata import toolchain
 from kubestrata.base.layout import EXAMPLES
 from kubestrata.kubespray.venv import ansible_for
+from tests.support.processes import command_line, engine_of, family, is_alive
 from tests.support.project import Site
 from tests.testhosts import upgrade_pair
 
@@ -109,25 +109,13 @@ class Lab(Site):
     def kill_up(self, condition, *arguments):
         """`kill -9` for the command line and the engine. No Ansible may be left."""
         with self.up_until(condition, *arguments) as up:
-            family = psutil.Process(up.pid).children(recursive=True)
-            ansible = [process for process in family if "ansible-playbook" in " ".join(_words(process))]
-            next(process for process in family if _name(process) == "pulumi").send_signal(signal.SIGKILL)
+            ansible = [process for process in family(up) if "ansible-playbook" in command_line(process)]
+            engine_of(up).kill()
             up.kill()
         assert ansible
-        assert not [process for process in psutil.wait_procs(ansible, timeout=15)[1] if _words(process)]
+        assert not any(map(is_alive, psutil.wait_procs(ansible, timeout=15)[1]))
         assert "kubestrata unlock lab" in self.up(code=1).stderr
         self.run("unlock")
-
-
-def _words(process):
-    """None for a process that has ended."""
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.cmdline()
-    return []
-
-
-def _name(process):
-    return Path(next(iter(_words(process)), "")).name
 
 
 def kubectl(host, arguments):

@@ -1,17 +1,15 @@
 """Kills, faults and outside changes, under the real engine and the maker's plugin."""
 
 import json
-import os
-import signal
 import subprocess
 import threading
 import time
 
-import psutil
 import pytest
 
 from tests.proxmox.lab import IMAGE, KEY, NEWER_IMAGE, OTHER_KEY
 from tests.proxmox.simulator import seed
+from tests.support.processes import kill_all
 
 pytestmark = pytest.mark.engine
 
@@ -21,8 +19,7 @@ def kill_up_at(site, *gates):
     quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
     with subprocess.Popen(site.argv("up", "--yes"), cwd=site.root, env=site.environment, **quiet) as run:
         reached = all(gate.reached.wait(90) for gate in gates)
-        for process in [run, *psutil.Process(run.pid).children(recursive=True)]:
-            os.kill(process.pid, signal.SIGKILL)
+        kill_all(run)
     assert reached
     site.run("unlock")
 

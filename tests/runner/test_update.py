@@ -9,12 +9,12 @@ import time
 import zipfile
 from pathlib import Path
 
-import psutil
 import pytest
 
 from kubestrata.backups import archive
 from tests.runner.recorder import set_node
 from tests.runner.recording import recorded_cluster
+from tests.support.processes import command_line, engine_of, family, is_alive
 
 pytestmark = pytest.mark.engine
 FACTS = "playbooks/facts.yml"
@@ -159,16 +159,13 @@ def test_an_interrupted_upgrade_leaves_no_ansible_behind(rec, how):
         while not (rec.calls and rec.node("m1")["spec"].get("unschedulable")):
             assert up.poll() is None, up.stderr.read()
             time.sleep(0.2)
-        family = psutil.Process(up.pid).children(recursive=True)
-        ansible = [
-            each for each in family if "ansible" in " ".join(each.cmdline()) or "recorder" in " ".join(each.cmdline())
-        ]
-        for process in (up, next(each for each in family if each.name() == "pulumi")):
+        ansible = [each for each in family(up) if "ansible" in command_line(each) or "recorder" in command_line(each)]
+        for process in (up, engine_of(up)):
             process.send_signal(signal.SIGINT if how == "ctrl-c" else signal.SIGKILL)
         assert "Traceback" not in up.stderr.read()
     assert len(ansible) >= 3
     deadline = time.monotonic() + 30
-    while any(each.is_running() and each.status() != "zombie" for each in ansible):
+    while any(map(is_alive, ansible)):
         assert time.monotonic() < deadline
         time.sleep(0.2)
     rec.tell("hang")

@@ -11,21 +11,9 @@ import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import psutil
-
+from kubestrata.base.ports import free_ports
 from kubestrata.kube.client import Kube, active_entries, write_kubeconfig
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
-
-
-def end(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        for each in [*psutil.Process(process.pid).children(recursive=True), process]:
-            each.kill()
-    process.wait()
+from tests.support.processes import kill_all
 
 
 @dataclass
@@ -41,7 +29,7 @@ class Kubelet:
     def sync(self):
         pods = {pod["metadata"]["uid"]: pod for pod in self.kube.items("/api/v1/namespaces/fleet/pods")}
         for uid in self.running.keys() - pods.keys():
-            end(self.running.pop(uid))
+            kill_all(self.running.pop(uid))
         for uid in pods.keys() - self.running.keys():
             self.running[uid] = self._start(pods[uid], self.folder / uid)
 
@@ -60,7 +48,7 @@ class Kubelet:
         login = {"token": self.kube.request("POST", account, {})["status"]["token"]}
         (share / "kubeconfig").write_text(write_kubeconfig("pod", active_entries(self.kube.kubeconfig)[0], login))
         (container,) = spec["containers"]
-        port = self.ports[spec["subdomain"]] = free_port()
+        port = self.ports[spec["subdomain"]] = next(free_ports())
         argv = [word for word in local(container["command"])[1:] if word != "--"]
         argv += ["--host=127.0.0.1", f"--port={port}", f"--kubeconfig={share}/kubeconfig"]
         with (share / "log").open("w") as log:
@@ -105,7 +93,7 @@ class Kubelet:
             finally:
                 server.shutdown()
                 for process in self.running.values():
-                    end(process)
+                    kill_all(process)
 
 
 _READY = {"type": "Ready", "status": "True"}

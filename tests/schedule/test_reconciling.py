@@ -10,12 +10,14 @@ import yaml
 
 from kubestrata.base.data import dig
 from kubestrata.base.layout import EXAMPLES
+from kubestrata.base.ports import free_ports
 from kubestrata.base.waiting import attempts
 from kubestrata.kube.client import Kube
 from tests.apps.bench import claim, thing
-from tests.schedule.kubelet import Kubelet, end, free_port
+from tests.schedule.kubelet import Kubelet
 from tests.schedule.workspace import Workspace
 from tests.support import git
+from tests.support.processes import kill_all
 
 CHECKOUT = Path(os.environ.get("PULUMI_OPERATOR_DIR", "/nonexistent"))
 pytestmark = [
@@ -90,7 +92,9 @@ def test_stacks_reconcile_repair_drift_and_show_a_refusal(bench, repository, tmp
             "POD_NAMESPACE": "fleet",
             "POD_SA_NAME": "operator",
         }
-        ports = [f"--{name}=127.0.0.1:{free_port()}" for name in ("health-probe-bind-address", "program-fs-addr")]
+        ports = [
+            f"--{name}=127.0.0.1:{next(free_ports())}" for name in ("health-probe-bind-address", "program-fs-addr")
+        ]
         operator = subprocess.Popen([CHECKOUT / "bin/operator", *ports], env=env, stdout=log, stderr=log)
         try:
             until(lambda: dig(status("prod-apps"), "lastUpdate", "state") == "succeeded")
@@ -114,4 +118,4 @@ def test_stacks_reconcile_repair_drift_and_show_a_refusal(bench, repository, tmp
             until(lambda: not status("prod-apps"))
             assert bench.get("namespace/team-a") is None
         finally:
-            end(operator)
+            kill_all(operator)

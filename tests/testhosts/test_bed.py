@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.processes import is_alive
 from tests.testhosts import BedError, Host, Machine, Testbed
 from tests.testhosts.commands import run, wait_for
 from tests.testhosts.fixture import testbed as testbed
@@ -106,7 +107,7 @@ def test_a_second_bed_is_separate_and_leaves_nothing(testbed: Testbed, tmp_path:
         second = other.boot(1, name="second")
         assert ssh(other, f"root@{second.address}", "hostname") == "second\n"
         daemon = psutil.Process(int(run(*other.wrap(["sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $!"]))))
-    wait_for(lambda: not daemon.is_running() or daemon.status() == psutil.STATUS_ZOMBIE, "the daemon to end", 5)
+    wait_for(lambda: not is_alive(daemon), "the daemon to end", 5)
     assert str(tmp_path) not in Path("/proc/mounts").read_text()
     assert ssh(testbed, f"root@{first.address}", "hostname") == "first\n"
 
