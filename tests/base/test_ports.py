@@ -4,11 +4,13 @@ import pytest
 
 from kubestrata.base import ports
 from kubestrata.base.errors import KubestrataError
+from kubestrata.sandbox.plane import ControlPlane
 
 
-def test_the_ports_lie_below_those_that_the_kernel_hands_out():
-    with socket.create_server(("127.0.0.1", 0)) as anyones:
-        assert next(ports.free_ports()) <= ports.PORTS[-1] < anyones.getsockname()[1]
+def test_a_sandbox_takes_no_port_that_the_kernel_hands_out(tmp_path):
+    (plane := ControlPlane(tmp_path)).prepare()
+    chosen = {plane.port(name) for name in ("etcd", "peer", "api")}
+    assert (len(chosen), max(chosen) < 32768) == (3, True)
 
 
 def test_a_taken_port_is_passed_over_and_a_free_one_comes_once(monkeypatch):

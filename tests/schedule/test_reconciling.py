@@ -92,9 +92,8 @@ def test_stacks_reconcile_repair_drift_and_show_a_refusal(bench, repository, tmp
             "POD_NAMESPACE": "fleet",
             "POD_SA_NAME": "operator",
         }
-        ports = [
-            f"--{name}=127.0.0.1:{next(free_ports())}" for name in ("health-probe-bind-address", "program-fs-addr")
-        ]
+        free = free_ports()
+        ports = [f"--{name}=127.0.0.1:{next(free)}" for name in ("health-probe-bind-address", "program-fs-addr")]
         operator = subprocess.Popen([CHECKOUT / "bin/operator", *ports], env=env, stdout=log, stderr=log)
         try:
             until(lambda: dig(status("prod-apps"), "lastUpdate", "state") == "succeeded")
