@@ -21,7 +21,7 @@ def together(*jobs: Callable[[], object]) -> None:
             results.put(None)
 
     for job in jobs:
-        threading.Thread(target=work, args=(job,), daemon=True).start()
+        threading.Thread(target=work, name="install", args=(job,), daemon=True).start()
     for _ in jobs:
         if (error := results.get()) is not None:
             raise error

@@ -112,5 +112,9 @@ def machine(tmp_path, monkeypatch):
         machine.files[f"/channel/{subdir}/repodata.json"] = b'{"packages": {}}'
     engine._announce_stand_in.cache_clear()
     yield machine
+    # An error leaves the other installations running. They must end on this machine, not in the next test.
+    for thread in threading.enumerate():
+        if thread.name == "install":
+            thread.join()
     server.shutdown()
     server.server_close()
