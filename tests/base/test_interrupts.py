@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+from tests.support.processes import start_to_signal
+
 PROGRAM = """
 import asyncio, atexit, signal, sys
 from kubestrata.base.interrupts import end_quietly_if_interrupted
@@ -25,5 +27,7 @@ asyncio.new_event_loop().run_until_complete(program())
     ("point", "code", "reached"), [("running", 130, "cleaning"), ("cleaning", 0, "running cleaning")]
 )
 def test_an_interrupted_program_cleans_up_and_shows_no_traceback(point, code, reached):
-    done = subprocess.run([sys.executable, "-c", PROGRAM, point], capture_output=True, text=True)
-    assert (done.returncode, done.stdout.split(), done.stderr) == (code, reached.split(), "")
+    argv = [sys.executable, "-c", PROGRAM, point]
+    program = start_to_signal(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    output, errors = program.communicate()
+    assert (program.returncode, output.split(), errors) == (code, reached.split(), "")

@@ -12,7 +12,7 @@ from kubestrata.apps.ownership import OWNER
 from kubestrata.kube.client import Kube
 from tests.apps.bench import deployment, thing, widget_definition
 from tests.changes.test_cases import until
-from tests.support.processes import family, is_alive
+from tests.support.processes import family, is_alive, start_to_signal
 
 pytestmark = pytest.mark.engine
 
@@ -20,12 +20,8 @@ SECRET = 'first-marker "quoted" <é>\nsecond-marker-line'
 
 
 def start(bench, *arguments, **streams):
-    # The tests may run under nohup.
-    streams = {
-        "stderr": subprocess.DEVNULL,
-        "preexec_fn": lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
-    } | streams
-    return subprocess.Popen(
+    streams = {"stderr": subprocess.DEVNULL} | streams
+    return start_to_signal(
         bench.site.argv(*arguments), cwd=bench.site.root, env=bench.site.environment, text=True, **streams
     )
 

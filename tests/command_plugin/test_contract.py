@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from kubestrata.toolchain import engine_environment, makers_plugin
+from tests.support.processes import start_to_signal
 
 pytestmark = pytest.mark.engine
 
@@ -115,7 +116,7 @@ class Project:
     def start(self, verb, commands, *flags):
         (self.root / "commands.json").write_text(json.dumps(commands))
         flags += () if verb == "preview" else ("--yes", "--skip-preview")
-        return subprocess.Popen(
+        return start_to_signal(
             ["pulumi", verb, "-s", "test", "--non-interactive", "--event-log", "events", *flags],
             **self.where,
             stdout=subprocess.PIPE,

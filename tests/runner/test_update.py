@@ -14,7 +14,7 @@ import pytest
 from kubestrata.backups import archive
 from tests.runner.recorder import set_node
 from tests.runner.recording import recorded_cluster
-from tests.support.processes import command_line, engine_of, family, is_alive
+from tests.support.processes import command_line, engine_of, family, is_alive, start_to_signal
 
 pytestmark = pytest.mark.engine
 FACTS = "playbooks/facts.yml"
@@ -155,7 +155,7 @@ def test_an_interrupted_upgrade_leaves_no_ansible_behind(rec, how):
     rec.tell("hang", "upgrade-cluster.yml")
     (rec.folder / "calls").write_text("")
     argv = rec.site.argv("up", "--yes", "--only", "cluster")
-    with subprocess.Popen(argv, cwd=rec.site.root, env=rec.site.environment, stderr=subprocess.PIPE, text=True) as up:
+    with start_to_signal(argv, cwd=rec.site.root, env=rec.site.environment, stderr=subprocess.PIPE, text=True) as up:
         while not (rec.calls and rec.node("m1")["spec"].get("unschedulable")):
             assert up.poll() is None, up.stderr.read()
             time.sleep(0.2)

@@ -1,10 +1,23 @@
-"""Looks at and ends the processes that a test started. Any of them may end by itself at any moment."""
+"""Starts, looks at and ends the processes of a test. Any of them may end by itself at any moment."""
 
 import contextlib
 import signal
+import subprocess
 from pathlib import Path
 
 import psutil
+
+
+def start_to_signal(argv, **options):
+    """Under nohup or a shell's `&` a signal is ignored, and a child inherits that. It does not inherit a handler."""
+    ignored = [each for each in (signal.SIGHUP, signal.SIGINT) if signal.getsignal(each) == signal.SIG_IGN]
+    for each in ignored:
+        signal.signal(each, lambda *_: None)
+    try:
+        return subprocess.Popen(argv, **options)
+    finally:
+        for each in ignored:
+            signal.signal(each, signal.SIG_IGN)
 
 
 def family(parent):
